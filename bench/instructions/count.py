@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""Prints SASS instruction counts of fp4 beside cuda_fp4.h and CUTLASS, or checks fp4's ceilings.
+
+A count is a kernel's instructions other than NOP, BRA and EXIT, less those of a kernel that only loads and stores the
+same words. It is not a time. Needs nvcc, cuobjdump and nvdisasm on PATH, but no GPU.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parents[1]
+OPERATIONS = ["to_half", "to_bf16", "to_float", "to_e4m3", "from_half", "from_bf16", "from_float"]
+CEILINGS = {"90": [56, 66, 88, 40, 106, 106, 176], "100a": [16, 64, 48, 32, 48, 48, 16]}
+INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\d+\s+)?([A-Z0-9_]+)")
+NOT_STRAIGHT_LINE = {"conditional BRA", "BRX", "CALL", "BSSY", "LDL", "STL"}
+
+Listing = dict[str, list[str]]
+
+
+def disassemble(arch: str, flags: list[str]) -> Listing:
+    """The opcodes of each kernel in kernels.cu."""
+    with tempfile.TemporaryDirectory() as folder:
+        cubin = f"{folder}/kernels.cubin"
+        source = str(BENCH / "instructions/kernels.cu")
+        command = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "-cubin", f"-arch=sm_{arch}", source, "-o", cubin]
+        subprocess.run([*command, f"-I{BENCH}", f"-I{BENCH.parent / 'include'}", *flags], check=True)
+        sass = subprocess.run(["cuobjdump", "-sass", cubin], check=True, capture_output=True, text=True).stdout
+    return {
+        body.split()[0]: [f"conditional {op}" if guard and op == "BRA" else op for guard, op in INSTRUCTION.findall(body)]
+        for body in sass.split("Function : ")[1:]
+    }
+
+
+def counts(listing: Listing) -> dict[str, int]:
+    size = {name: sum(op not in ("NOP", "EXIT") and not op.endswith("BRA") for op in ops) for name, ops in listing.items()}
+    return {name: size[name] - size[f"baseline_{name}"] for name in size if f"baseline_{name}" in size}
+
+
+def print_table(arch: str, results: dict[str, dict[str, int]]) -> None:
+    print(f"\n| sm_{arch} | " + " | ".join(op.replace("_", " ") for op in OPERATIONS) + " |")
+    print("|---" + "|--:" * len(OPERATIONS) + "|")
+    rows = ["x32", "x16", "x8", "x4", "x2", "toward_zero", "upward", "downward", "stochastic16", "stochastic32", "dot"]
+    for row in rows:
+        for library, result in results.items():
+            cells = [str(result.get(f"{row}_{op}", "")) for op in OPERATIONS]
+            if any(cells):
+                print(f"| {row.replace('_', ' ')}, {library} | " + " | ".join(cells) + " |")
+
+
+def faults(arch: str, listing: Listing, cuda: dict[str, int]) -> list[str]:
+    ours = counts(listing)
+    ceilings = dict(zip((f"x32_{op}" for op in OPERATIONS), CEILINGS[arch]))
+    if arch == "90":
+        ceilings |= {name: count // (3 if name.startswith("dot") else 2) for name, count in cuda.items() if name not in ceilings}
+    found = [f"{name} takes {ours[name]}, above {ceiling}" for name, ceiling in ceilings.items() if ours[name] > ceiling]
+    for name in ours:
+        if unwanted := NOT_STRAIGHT_LINE.intersection(listing[name]):
+            found.append(f"{name} has {', '.join(sorted(unwanted))}")
+    return [f"sm_{arch}: {fault}" for fault in found]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arch", nargs="+", default=list(CEILINGS), help="targets, such as 80 or 120a")
+    parser.add_argument("--cutlass", type=Path, help="CUTLASS's include folder")
+    parser.add_argument("--check", action="store_true", help="fail on a branch, local memory or a count above its ceiling")
+    options = parser.parse_args()
+
+    found: list[str] = []
+    for arch in options.arch:
+        listing = disassemble(arch, ["-DLIBRARY=with_fp4", "-DALL_OPERATIONS"])
+        results = {"fp4": counts(listing), "cuda_fp4.h": counts(disassemble(arch, ["-DLIBRARY=with_cuda"]))}
+        if options.cutlass:
+            flags = ["-DLIBRARY=with_cutlass", "-DWITH_CUTLASS", f"-I{options.cutlass}", "--expt-relaxed-constexpr"]
+            results["CUTLASS"] = counts(disassemble(arch, flags))
+        print_table(arch, results)
+        if options.check and arch in CEILINGS:
+            found += faults(arch, listing, results["cuda_fp4.h"])
+    print("\n".join(found), file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+# What the tests, examples and benchmarks share. Users of the library never load this.
+include(CheckLanguage)
+include(FetchContent)
+
+option(FP4_WITH_CUDA "Build the CUDA tests, examples and benchmarks if there is a CUDA compiler" ON)
+option(FP4_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+
+if(NOT CMAKE_CXX_STANDARD)
+  set(CMAKE_CXX_STANDARD 17)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+set(fp4_cuda OFF)
+if(FP4_WITH_CUDA)
+  check_language(CUDA)
+endif()
+if(FP4_WITH_CUDA AND CMAKE_CUDA_COMPILER)
+  set(fp4_cuda ON)
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    # One target for each device path. The driver compiles the PTX for the GPU at hand.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual 90-virtual 100a-virtual)
+  endif()
+  set(CMAKE_CUDA_STANDARD 17)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+else()
+  message(STATUS "fp4: no CUDA compiler in use, so device code is left out")
+endif()
+
+find_package(OpenMP QUIET COMPONENTS CXX)
+find_path(FP4_CUTLASS_INCLUDE_DIR cutlass/numeric_conversion.h)
+find_path(FP4_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+
+add_library(fp4_warnings INTERFACE)
+if(NOT MSVC)
+  set(fp4_flags -Wall -Wextra -Wconversion -Wshadow)
+  if(FP4_WARNINGS_AS_ERRORS)
+    list(APPEND fp4_flags -Werror)
+    target_compile_options(fp4_warnings INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Werror=all-warnings>)
+  endif()
+  list(JOIN fp4_flags , fp4_joined_flags)
+  # -Wpedantic objects to the line markers that nvcc itself writes.
+  target_compile_options(fp4_warnings INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:${fp4_flags};-Wpedantic>"
+    "$<$<COMPILE_LANG_AND_ID:CUDA,Clang>:${fp4_flags};-Wpedantic>"
+    "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${fp4_joined_flags}>")
+endif()
+
+function(fp4_add_executable name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE fp4::fp4 fp4_warnings)
+endfunction()

@@ -1,0 +1,89 @@
+// Float arithmetic with IEEE 754 results whatever the build: at compile time, under fast math, with flush-to-zero set.
+#pragma once
+
+#include "fp4/core/cast.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+
+enum class operation { add, subtract, multiply, divide };
+
+/// Hides a value from the optimizer, which then cannot fuse, reorder or approximate the operations around it.
+template <class Real>
+FP4_HOST_DEVICE void hide([[maybe_unused]] Real& value) noexcept {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(_MSC_VER)
+#elif defined(__x86_64__)
+  asm volatile("" : "+x"(value));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(value));
+#else
+  asm volatile("" : "+m"(value));
+#endif
+}
+
+template <operation Operation, class Real>
+FP4_HOST_DEVICE constexpr Real operate(Real a, Real b) noexcept {
+  if (!is_constant_evaluated()) {
+    hide(a);
+    hide(b);
+  }
+  Real result = Operation == operation::add        ? a + b
+                : Operation == operation::subtract ? a - b
+                : Operation == operation::multiply ? a * b
+                                                   : a / b;
+  if (!is_constant_evaluated()) hide(result);
+  return result;
+}
+
+/// A float as a double. Infinity and a zero divisor, which constant expressions forbid, get stand-ins so far outside
+/// the range of float that they give the same results.
+FP4_HOST_DEVICE constexpr double finite_stand_in(u32 bits, bool is_divisor) noexcept {
+  const u64 sign = is_negative<e8m23>(bits) ? e11m52::sign_mask : 0;
+  if (!is_finite<e8m23>(bits)) return bit_cast<double>(sign | power_of_two<e11m52>(300));
+  if (is_divisor && magnitude_of<e8m23>(bits) == 0) return bit_cast<double>(sign | power_of_two<e11m52>(-300));
+  return bit_cast<double>(recode<e11m52, e8m23>(bits));
+}
+
+/// The definition. No float is subnormal as a double, and a double has enough bits that rounding twice is harmless.
+template <operation Operation>
+FP4_COLD constexpr u32 operate_through_double(u32 a, u32 b) noexcept {
+  constexpr u32 infinity = e8m23::max_ordered;
+  const u32 low = smaller(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
+  const u32 high = larger(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
+  const bool invalid = Operation == operation::multiply ? low == 0 && high == infinity
+                       : Operation == operation::divide ? high == 0 || low == infinity
+                                                        : low == infinity && (a == b) == (Operation == operation::subtract);
+  if (invalid || high > infinity) return e8m23::magnitude_mask;
+  const double result = operate<Operation>(finite_stand_in(a, false), finite_stand_in(b, Operation == operation::divide));
+  return recode<e8m23, e11m52>(bit_cast<u64>(result));
+}
+
+template <class Ops, operation Operation>
+FP4_HOST_DEVICE float operate_on_device(float a, float b) noexcept {
+  return Operation == operation::add        ? Ops::add(a, b)
+         : Operation == operation::subtract ? Ops::subtract(a, b)
+         : Operation == operation::multiply ? Ops::multiply(a, b)
+                                            : Ops::divide(a, b);
+}
+
+/// `a` and `b` combined and rounded to nearest. A NaN result has all bits but the sign set, as on a GPU.
+template <operation Operation>
+FP4_HOST_DEVICE constexpr float exactly(float a, float b) noexcept {
+  if (!is_constant_evaluated()) {
+    if constexpr (target::is_device) {
+      return operate_on_device<ptx, Operation>(a, b);
+    } else {
+      // Flushing a subnormal operand or result can only have changed a result that is tiny or not finite.
+      constexpr u32 tiny = power_of_two<e8m23>(-100);
+      const float result = operate<Operation>(a, b);
+      if (magnitude_of<e8m23>(bit_cast<u32>(result)) - tiny <= e8m23::max_finite - tiny) return result;
+      // Zeros are common, and with a normal number beside them they need no second look either.
+      const u32 other = magnitude_of<e8m23>(bit_cast<u32>(b));
+      if (magnitude_of<e8m23>(bit_cast<u32>(a)) == 0 && other - tiny <= e8m23::max_finite - tiny) return result;
+    }
+  }
+  return bit_cast<float>(operate_through_double<Operation>(bit_cast<u32>(a), bit_cast<u32>(b)));
+}
+
+}  // namespace detail
+FP4_END_NAMESPACE

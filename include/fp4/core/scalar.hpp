@@ -1,0 +1,97 @@
+// One number at a time: the codec, with shortcuts for e2m1 that compilers vectorize even for SSE2.
+#pragma once
+
+#include "fp4/core/codec.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+
+/// The largest magnitude of `From` that the codec rounds to `code` or below, found by bisection.
+template <class From, class Rounding>
+FP4_HOST_DEVICE constexpr bits_t<From> find_e2m1_boundary(u32 code, bool negative) noexcept {
+  u32 low = 0;
+  u32 high = From::max_ordered;
+  while (low + 1 < high) {
+    const u32 middle = low + (high - low) / 2;
+    const auto bits = static_cast<bits_t<From>>(middle | (negative ? From::sign_mask : 0U));
+    (magnitude_of<e2m1fn>(recode<e2m1fn, From>(bits, Rounding{})) <= code ? low : high) = middle;
+  }
+  return static_cast<bits_t<From>>(low);
+}
+
+template <class From, class Rounding, u32 Code, bool Negative>
+inline constexpr auto e2m1_boundary = static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code, Negative));
+
+/// The code of a magnitude is the number of boundaries below it. `negative` is all ones or zero.
+template <class From, class Rounding, u32... Codes, class Lane>
+FP4_HOST_DEVICE constexpr Lane count_boundaries(Lane magnitude, Lane negative) noexcept {
+  return static_cast<Lane>(
+      (static_cast<Lane>(magnitude > static_cast<Lane>(e2m1_boundary<From, Rounding, Codes, false> ^
+                                (negative & (e2m1_boundary<From, Rounding, Codes, false> ^ e2m1_boundary<From, Rounding, Codes, true>)))) + ...));
+}
+
+template <class From, class Rounding>
+FP4_HOST_DEVICE constexpr u8 encode_e2m1(bits_t<From> bits) noexcept {
+  if constexpr (From::width > 32) {
+    return encode_e2m1<high_half<From>, Rounding>(high_half_of<From>(bits));
+  } else {
+    using lane = int_t<From::width>;  // signed, as SIMD comparisons are
+    const auto magnitude = static_cast<lane>(magnitude_of<From>(bits));
+    const auto negative = static_cast<lane>(static_cast<lane>(bits) >> (From::width - 1));
+    const auto ordered = static_cast<lane>(-static_cast<lane>(magnitude <= static_cast<lane>(From::max_ordered)));
+    return static_cast<u8>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) | (negative & ordered & 8));
+  }
+}
+
+/// From 1 up, the exponent and top mantissa bit of a wider format are the e2m1 magnitude plus a constant k. Below,
+/// 0.5 is k and 0 is 0. min(m * k, m + k) covers all three.
+template <class To>
+FP4_HOST_DEVICE constexpr bits_t<To> decode_e2m1(u8 code) noexcept {
+  constexpr int k = 2 * (To::bias - 1);
+  using lane = int_t<larger(16, smaller(To::width, 32))>;
+  using word = uint_t<larger(32, To::width)>;
+  const int magnitude = code & 7;
+  const auto top_bits = static_cast<word>(smaller(static_cast<lane>(magnitude * k), static_cast<lane>(magnitude + k)));
+  return static_cast<bits_t<To>>(top_bits << (To::mantissa_bits - 1) | static_cast<word>(code & 8) << (To::width - 4));
+}
+
+/// The same bits as `recode`, by the shortest portable way. A NaN keeps its payload where its bits are only moved.
+template <class To, class From, class Rounding = to_nearest_t>
+FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits, [[maybe_unused]] Rounding rounding = {}) noexcept {
+  if constexpr (is_same<To, From>) {
+    return bits;
+  } else if constexpr (is_same<To, e8m23> && is_same<From, e8m7>) {
+    return u32{bits} << 16;
+  } else if constexpr (is_same<From, e2m1fn> && To::has_sign) {
+    return decode_e2m1<To>(bits);
+  } else if constexpr (is_same<To, e2m1fn> && From::has_sign && is_deterministic<Rounding>) {
+    return encode_e2m1<From, Rounding>(bits);
+  } else {
+    return recode<To, From>(bits, rounding);
+  }
+}
+
+template <class To, class Integer, class Rounding>
+FP4_HOST_DEVICE constexpr bits_t<To> convert_from_integer(Integer number, Rounding rounding) noexcept {
+  if constexpr (sizeof(Integer) <= 2 || is_same<To, e2m1fn>) {
+    // A float holds these exactly, or is so far beyond 6 that it makes no difference.
+    return convert_scalar<To, e8m23>(bit_cast<u32>(static_cast<float>(number)), rounding);
+  } else {
+    return round_from_integer<To>(number, rounding);
+  }
+}
+
+template <class Integer, class From, class Rounding>
+FP4_HOST_DEVICE constexpr Integer convert_to_integer(bits_t<From> bits, [[maybe_unused]] Rounding rounding) noexcept {
+  if constexpr (is_same<Integer, bool>) {
+    return magnitude_of<From>(bits) != 0 || !From::has_zero;
+  } else if constexpr (is_same<From, e2m1fn> && is_same<Rounding, toward_zero_t>) {
+    const auto whole = static_cast<int>(bit_cast<float>(decode_e2m1<e8m23>(bits)));
+    return static_cast<Integer>(is_signed<Integer> ? whole : larger(whole, 0));
+  } else {
+    return round_to_integer<Integer, From>(bits, rounding);
+  }
+}
+
+}  // namespace detail
+FP4_END_NAMESPACE

@@ -1,0 +1,44 @@
+// The version, and the annotations that differ between compilers.
+#pragma once
+
+#define FP4_VERSION_MAJOR 0
+#define FP4_VERSION_MINOR 1
+#define FP4_VERSION_PATCH 0
+
+// The inline namespace lets two vendored versions share a program.
+#define FP4_BEGIN_NAMESPACE \
+  namespace fp4 {           \
+  inline namespace v0_1 {
+#define FP4_END_NAMESPACE \
+  }                       \
+  }
+
+// Forced inlining leaves no weak symbol through which a file built with one -march could run another file's code.
+#if defined(__CUDACC_RTC__)
+#define FP4_INLINE __forceinline__
+#define FP4_NOINLINE __noinline__
+#elif defined(_MSC_VER)
+#define FP4_INLINE __forceinline
+#define FP4_NOINLINE __declspec(noinline)
+#else
+#define FP4_INLINE inline __attribute__((always_inline))
+#define FP4_NOINLINE __attribute__((noinline))
+#endif
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define FP4_ANY_TARGET __host__ __device__
+#else
+#define FP4_ANY_TARGET
+#endif
+
+#define FP4_HOST_DEVICE FP4_ANY_TARGET FP4_INLINE
+
+/// Marks a rarely taken path, which stays out of line and private to its file.
+#define FP4_COLD [[maybe_unused]] FP4_ANY_TARGET FP4_NOINLINE static
+
+/// Precedes a loop over lanes, which stay in registers only if every index is a constant.
+#if defined(__CUDA_ARCH__)
+#define FP4_UNROLL _Pragma("unroll")
+#else
+#define FP4_UNROLL
+#endif

@@ -1,0 +1,52 @@
+// Every float, and every 16-bit pattern, against a model and against the host code of cuda_fp4.h where it is found.
+#if defined(HAS_CUDA_FP4)
+#include <cuda_fp4.h>
+#endif
+
+#include "support/values.hpp"
+
+namespace {
+
+/// The model gives equal codes at both ends of a run of floats only if it does throughout, since it is monotonic and
+/// each run lies on one side of infinity or starts at it.
+template <class Rounding>
+void sweep_floats(Rounding rounding, model::mode mode) {
+  constexpr std::uint32_t run = 4096;
+  const auto expected = [&](std::uint32_t pattern) { return model::e2m1.encode(with_bits<float>(pattern), mode); };
+  for (std::uint64_t wide_start = 0; wide_start < 1ULL << 32; wide_start += run) {
+    const auto start = static_cast<std::uint32_t>(wide_start);
+    const unsigned first = expected(start);
+    const bool constant = first == expected(start + run - 1);
+    std::array<std::uint8_t, run> codes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    unsigned differences = 0;
+    for (std::uint32_t i = 0; i < run; ++i) {
+      codes[i] = fp4::reinterpret<std::uint8_t>(fp4::cast<f4>(fp4::reinterpret<float>(start + i), rounding));
+      differences |= codes[i] ^ first;
+    }
+    if (constant && differences == 0) continue;
+    for (std::uint32_t i = 0; i < run; ++i) ASSERT_EQ(codes[i], expected(start + i)) << std::hex << start + i;
+  }
+}
+
+TEST(Sweep, EveryFloatMatchesTheModelInEveryMode) {
+  for_each_rounding([](auto rounding, model::mode mode) { sweep_floats(rounding, mode); });
+}
+
+TEST(Sweep, EveryPatternMatchesCuda) {
+#if defined(HAS_CUDA_FP4)
+  for (unsigned pattern = 0; pattern <= 0xFFFF; ++pattern) {
+    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__half>(pattern))), __nv_fp4_e2m1(with_bits<__half>(pattern)).__x) << pattern;
+    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__nv_bfloat16>(pattern))), __nv_fp4_e2m1(with_bits<__nv_bfloat16>(pattern)).__x) << pattern;
+    const auto x = with_bits<float>(pattern << 16);
+    ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::toward_zero)), __nv_cvt_float_to_fp4(x, __NV_E2M1, cudaRoundZero)) << pattern;
+  }
+  for (std::uint64_t pattern = 0; pattern < 1ULL << 32; ++pattern) {
+    const auto x = with_bits<float>(pattern);
+    if (bits(fp4::cast<f4>(x)) != __nv_cvt_float_to_fp4(x, __NV_E2M1, cudaRoundNearest)) FAIL() << std::hex << pattern;
+  }
+#else
+  GTEST_SKIP() << "cuda_fp4.h was not found";
+#endif
+}
+
+}  // namespace
