@@ -7,5 +7,6 @@
 #include "fp4/core/cast.hpp"
 #include "fp4/core/math.hpp"
 #include "fp4/core/memory.hpp"
+#include "fp4/core/noise.hpp"
 #include "fp4/core/spread.hpp"
 #include "fp4/core/standard.hpp"

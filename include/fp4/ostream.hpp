@@ -3,7 +3,7 @@
 
 #include <ostream>
 
-#include "fp4/core/math.hpp"
+#include "fp4/view/view.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -43,6 +43,27 @@ std::ostream& print_list(std::ostream& out, index_t count, PrintItem print_item)
 template <class T, int N>
 std::ostream& operator<<(std::ostream& out, const vec<T, N>& x) {
   return detail::print_list(out, N, [&](index_t lane) { detail::print_number(out, x[static_cast<int>(lane)]); });
+}
+
+/// Nested lists of values. The memory must be on the host.
+template <class T, int Rank>
+std::ostream& operator<<(std::ostream& out, const view<T, Rank>& x) {
+  if (!x.validity().ok()) return out << '<' << x.validity().message() << '>';
+  return detail::print_list(out, x.extent(0), [&](index_t i) {
+    if constexpr (Rank == 1) {
+      detail::print_number<detail::remove_const_t<T>>(out, x[i]);
+    } else {
+      out << x[i];
+    }
+  });
+}
+
+template <class T, int Rank>
+class host_array;
+
+template <class T, int Rank>
+std::ostream& operator<<(std::ostream& out, const host_array<T, Rank>& x) {
+  return out << x.view();
 }
 
 FP4_END_NAMESPACE

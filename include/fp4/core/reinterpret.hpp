@@ -57,7 +57,7 @@ namespace detail {
 
 /// The bits of one number.
 template <class T>
-FP4_HOST_DEVICE constexpr bits_t<format_of<T>> bits_of(const T& number) noexcept {
+FP4_HOST_DEVICE constexpr bits_t<format_of<T>> bits_of(T number) noexcept {
   return reinterpret<bits_t<format_of<T>>>(number);
 }
 

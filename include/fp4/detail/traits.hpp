@@ -88,8 +88,9 @@ using int_t = conditional_t<Bits <= 8, i8, conditional_t<Bits <= 16, i16, condit
 
 FP4_HOST_DEVICE constexpr bool is_constant_evaluated() noexcept { return __builtin_is_constant_evaluated(); }
 
+/// By value, since device code cannot refer to a constant at namespace scope.
 template <class To, class From>
-FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
+FP4_HOST_DEVICE constexpr To bit_cast(From from) noexcept {
 #if defined(__CUDA_ARCH__)
   // nvcc's builtin takes 8 bytes through a 64-bit integer, which it builds lane by lane.
   if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {

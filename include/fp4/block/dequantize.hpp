@@ -1,0 +1,122 @@
+// Decoding one block in registers, and multiplying by it.
+#pragma once
+
+#include "fp4/block/quantize.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+
+/// What the number 1 decodes to in a block: NaN under an invalid tensor scale.
+template <class Scale>
+FP4_HOST_DEVICE constexpr float unit_of(Scale scale, [[maybe_unused]] tensor_scale global) noexcept {
+  if constexpr (is_same<Scale, float8_e8m0fnu>) {
+    // Byte 0 is the subnormal 2^-127, and byte 255 is NaN.
+    const u32 bits = larger(u32{bits_of(scale)} << e8m23::mantissa_bits, u32{exponent_step / 2});
+    return bit_cast<float>(bits == e8m23::max_ordered ? u32{e8m23::magnitude_mask} : bits);
+  } else {
+    return times(cast<float>(scale), global.is_valid() ? global.multiplier() : bit_cast<float>(e8m23::magnitude_mask));
+  }
+}
+
+/// The bits of a unit up to which every code decodes to a finite `T`. As an unsigned number, a negative or NaN unit is
+/// above it too.
+template <class T>
+inline constexpr u32 plain_unit_limit = power_of_two<e8m23>(format_of<T>::max_exponent - e2m1fn::max_exponent);
+
+/// The definition: a float product, rounded to `T`.
+///
+/// Rounding to FP4 may carry a number a little beyond the range of its own type. So that it does not come back as
+/// infinity, products below twice the range of `T` stop at its largest number.
+template <class T>
+FP4_HOST_DEVICE constexpr T decode_element(float4_e2m1fn code, float unit) noexcept {
+  const float product = times(cast<float>(code), unit);
+  if constexpr (!is_same<T, float>) {
+    using format = format_of<T>;
+    constexpr u32 top = power_of_two<e8m23>(format::max_exponent);
+    constexpr u32 reach = smaller(top + 2 * exponent_step, e8m23::max_ordered);
+    const u32 size = magnitude_of<e8m23>(bits_of(product));
+    if (size > top && size < reach && !is_finite<format>(bits_of(cast<T>(product)))) return cast<T>(product, toward_zero);
+  }
+  return cast<T>(product);
+}
+
+template <class T, int N>
+FP4_COLD constexpr vec<T, N> decode_each_element(vec<float4_e2m1fn, N> codes, float unit) noexcept {
+  vec<T, N> values{};
+#if defined(__CUDA_ARCH__)
+#pragma unroll 1
+#endif
+  for (int lane = 0; lane < N; ++lane) values[lane] = decode_element<T>(codes[lane], unit);
+  return values;
+}
+
+/// A block has only eight magnitudes, so it is cheaper to round those and look the elements up.
+template <class Ops, class T, int N>
+FP4_HOST_DEVICE vec<T, N> decode_by_table(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
+  vec<float, 8> products{};
+  FP4_UNROLL
+  for (int code = 1; code < 8; ++code) products[code] = code == 2 ? unit : times(bit_cast<float>(decode_e2m1<e8m23>(static_cast<u8>(code))), unit);
+  const auto pairs = to_words(cast<vec<T, 8>>(products));
+  const byte_table low{Ops::permute(pairs[0], pairs[1], 0x6420), Ops::permute(pairs[2], pairs[3], 0x6420)};
+  const byte_table high{Ops::permute(pairs[0], pairs[1], 0x7531), Ops::permute(pairs[2], pairs[3], 0x7531)};
+
+  const auto words = to_words(codes);
+  words_for<vec<T, N>> result{};
+  FP4_UNROLL
+  for (int pair = 0; pair < N / 2; ++pair) result[pair] = look_up_pair<Ops>(high, low, words[pair / 4], pair % 4);
+  return from_words<vec<T, N>>(result);
+}
+
+template <class T, int N>
+FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
+  if constexpr (sizeof(T) == 2) {
+    if (bits_of(unit) > plain_unit_limit<T>) return decode_each_element<T>(codes, unit);
+    if constexpr (target::is_device) {
+      if (!is_constant_evaluated()) return decode_by_table<ptx, T>(codes, unit);
+    }
+  }
+  auto values = cast<vec<float, N>>(codes);
+  FP4_UNROLL
+  for (int lane = 0; lane < N; ++lane) values[lane] = times(values[lane], unit);
+  return cast<vec<T, N>>(values);
+}
+
+template <class Scale, class T, int N>
+FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Scale scale, tensor_scale global, const vec<T, N>& x) noexcept {
+  check_block_element<T>();
+  const auto weights = cast<vec<float, N>>(codes);
+  const auto values = cast<vec<float, N>>(x);
+  float sum = weights[0] * values[0];
+  FP4_UNROLL
+  for (int lane = 1; lane < N; ++lane) sum += weights[lane] * values[lane];
+  return times(sum, unit_of(scale, global));
+}
+
+}  // namespace detail
+
+/// The values of an NVFP4 block, or of some lanes of one, as float, half or bfloat16.
+template <class T, int N>
+[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<nvfp4, N>& stored, tensor_scale global) noexcept {
+  detail::check_block_element<T>();
+  return reinterpret<vec<T, N>>(detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, global)));
+}
+
+template <class T, int N>
+[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<mxfp4, N>& stored) noexcept {
+  detail::check_block_element<T>();
+  return reinterpret<vec<T, N>>(detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, {})));
+}
+
+/// The sum of a block's values times `x`, accumulated in float. The compiler may fuse its operations, so the last
+/// bits may differ between targets.
+template <class T, int N>
+[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<nvfp4, N>& weights, tensor_scale global, const vec<T, N>& x) noexcept {
+  return detail::dot_block(weights.codes, weights.scale, global, x);
+}
+
+template <class T, int N>
+[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<mxfp4, N>& weights, const vec<T, N>& x) noexcept {
+  return detail::dot_block(weights.codes, weights.scale, {}, x);
+}
+
+FP4_END_NAMESPACE

@@ -1,0 +1,240 @@
+// The recipes: how a block's scale is chosen, and how its elements are brought into e2m1's range.
+//
+// This is the only statement of them. Each operation is a float operation in exactly this order, since the order
+// decides the bytes.
+#pragma once
+
+#include "fp4/block/real.hpp"
+#include "fp4/block/scheme.hpp"
+
+FP4_BEGIN_NAMESPACE
+
+namespace recipe {
+
+// clang-format off
+struct standard_t {};
+struct min_error_t {};
+struct torchao_t {};
+struct transformer_engine_t {};
+struct even_t {};
+struct ceil_t {};
+struct rceil_t {};
+
+inline constexpr standard_t standard{};                      ///< NVFP4: ModelOpt's bytes. MXFP4: the OCP floor rule.
+inline constexpr min_error_t min_error{};                    ///< The nearby scale with the least squared error.
+inline constexpr torchao_t torchao{};                        ///< NVFP4
+inline constexpr transformer_engine_t transformer_engine{};  ///< NVFP4
+inline constexpr even_t even{};                              ///< MXFP4: the maximum is rounded before the floor.
+inline constexpr ceil_t ceil{};                              ///< MXFP4: the maximum scales to at most 4.
+inline constexpr rceil_t rceil{};                            ///< MXFP4: the maximum scales to at most 6.
+// clang-format on
+
+}  // namespace recipe
+
+namespace detail {
+
+/// A block's scale, and the number that its elements are divided or multiplied by before they are rounded. A factor
+/// of zero means that all codes are 0.
+template <class Real>
+struct scaling {
+  Real scale;
+  Real factor;
+};
+
+template <class Scheme, class Recipe>
+struct scale_rule;
+
+template <class Recipe>
+struct scale_rule<nvfp4, Recipe> {
+  static_assert(is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t>,
+                "NVFP4's recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
+  static constexpr bool is_torchao = is_same<Recipe, recipe::torchao_t>;
+  static constexpr bool is_transformer_engine = is_same<Recipe, recipe::transformer_engine_t>;
+  static constexpr bool divides = !is_torchao && !is_transformer_engine;
+  /// Whether -0 gives code 8 rather than 0.
+  static constexpr bool signed_zero = is_torchao;
+  /// `min_error` tries the scale below the standard one, and this many above. More gain under 0.1%.
+  static constexpr int candidates_above = 6;
+  static constexpr bool tries_below = true;
+
+  tensor_scale stored;
+  float inverse = 0;  // of the tensor scale, for the recipes that multiply
+  float largest_scale = largest_e4m3;
+
+  FP4_HOST_DEVICE constexpr explicit scale_rule(tensor_scale given) noexcept : stored(given) {
+    if constexpr (!divides) inverse = least(real(given.divisor()), largest_float).value;
+    // Under a huge tensor scale, stop at the block scale whose largest value is still finite.
+    if (real(given.multiplier()).bits() > real(0x1p116F).bits() && !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
+      largest_scale = cast<float>(cast<float8_e4m3fn>(over(0x1.55555p125F, given.multiplier()), toward_zero));  // under FLT_MAX / 6
+    }
+  }
+
+  FP4_HOST_DEVICE static constexpr scale_rule from_amax(float amax) noexcept {
+    scale_rule rule(tensor_scale::from_amax(amax));
+    if constexpr (is_transformer_engine) {
+      if (bits_of(amax) == 0) return rule;
+      rule.inverse = least(real(largest_code * largest_e4m3) / amax, largest_float).value;
+      // Where TransformerEngine's quotient overflows, the stored scale follows the one that the codes were made with.
+      if (bits_of(rule.inverse) == bits_of(largest_float)) rule.stored = tensor_scale::from_divisor(rule.inverse);
+    }
+    return rule;
+  }
+
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return stored.is_valid(); }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
+    Real exact = amax;
+    if constexpr (is_torchao) {
+      exact = greatest(amax / largest_code / stored.multiplier(), 0x1p-6F);
+    } else if constexpr (is_transformer_engine) {
+      exact = amax * times(inverse, 1 / largest_code);
+    } else {
+      exact = amax / times(largest_code, stored.multiplier());
+      exact = greatest(if_less(exact, smallest_float, 1.0F, exact), 0x1p-9F);
+    }
+    return round_to<e4m3fn>(least(exact, largest_scale));
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
+    if constexpr (is_torchao) {
+      return least(inverse / scale, largest_float);
+    } else if constexpr (is_transformer_engine) {
+      return least(1.0F / (scale * over(1.0F, inverse)), largest_float);
+    } else {
+      return unit_for(scale);
+    }
+  }
+
+  /// What code 2, the number 1, decodes to.
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real unit_for(const Real& scale) const noexcept {
+    return scale * stored.multiplier();
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real above(const Real& scale, const Real& /*amax*/) const noexcept {
+    return least(scale + spacing_at<e4m3fn>(scale), largest_scale);
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real below(const Real& scale) const noexcept {
+    return greatest(scale - spacing_at<e4m3fn>(scale * 0x1.Fp-1F), 0x1p-9F);  // the spacing halves below a power of two
+  }
+};
+
+template <class Recipe>
+struct scale_rule<mxfp4, Recipe> {
+  static_assert(is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>,
+                "MXFP4's recipes are fp4::recipe::standard, min_error, even, ceil and rceil");
+  static constexpr bool divides = false;
+  static constexpr bool signed_zero = true;
+  static constexpr int candidates_above = 1;
+  static constexpr bool tries_below = false;
+  static constexpr float smallest_scale = 0x1p-127F;
+
+  /// From this maximum on, an element could round to 4 under the scale 2^126, which is beyond float.
+  float overflow_at = 0x1.Cp127F;
+
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr bool is_valid() noexcept { return true; }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
+    constexpr i32 up = exponent_step - 1;
+    if constexpr (is_same<Recipe, recipe::rceil_t>) {
+      const Real sixth = amax * (1 / largest_code);
+      return kept_finite(if_less(smallest_scale, sixth, binade(sixth, up), smallest_scale), amax);
+    } else {
+      constexpr i32 rounding = is_same<Recipe, recipe::ceil_t> ? up : is_same<Recipe, recipe::even_t> ? exponent_step / 4 : 0;
+      return kept_finite(greatest(binade(amax, rounding - e2m1fn::max_exponent * exponent_step), smallest_scale), amax);
+    }
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
+    return 1.0F / scale;
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real unit_for(const Real& scale) const noexcept {
+    return scale;
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real above(const Real& scale, const Real& amax) const noexcept {
+    return kept_finite(scale + scale, amax);
+  }
+
+  FP4_ANY_REAL
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real kept_finite(const Real& scale, const Real& amax) const noexcept {
+    return if_less(amax, overflow_at, scale, 0x1p125F);
+  }
+
+  /// Stochastic rounding may take anything above 3 to 4.
+  FP4_HOST_DEVICE constexpr void allow_rounding_up() noexcept { overflow_at = 0x1.800002p127F; }
+};
+
+/// The squared error of elements `sizes`, given in multiples of `unit`, under another unit.
+FP4_ANY_REAL
+template <class Real, int N>
+FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const Real& unit, const Real& other_unit) noexcept {
+  const Real ratio = unit / greatest(other_unit, smallest_float);
+  array<Real, 2> sums{};  // two chains halve the latency
+  FP4_UNROLL
+  for (int i = 0; i < N; i += 2) {
+    const Real first = sizes[i] * ratio;
+    const Real second = sizes[i + 1] * ratio;
+    const Real first_error = round_to<e2m1fn>(least(first, largest_code)) - first;
+    const Real second_error = round_to<e2m1fn>(least(second, largest_code)) - second;
+    sums[0] = sums[0] + first_error * first_error;
+    sums[1] = sums[1] + second_error * second_error;
+  }
+  return (sums[0] + sums[1]) / (ratio * ratio);
+}
+
+/// `min_error`: the candidate with the least squared error, and the standard scale on a tie.
+FP4_ANY_REAL
+template <class Rule, class Real, int N>
+FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, array<Real, N>& magnitudes) noexcept {
+  const Real standard = rule.scale_for(amax);
+  // Measured in the standard unit, and cut off far beyond saturation, no square overflows.
+  const Real unit = greatest(rule.unit_for(standard), smallest_float);
+  FP4_UNROLL
+  for (int i = 0; i < N; ++i) magnitudes[i] = least(magnitudes[i] / unit, 0x1p20F);
+
+  Real best = standard;
+  Real least_error = largest_float;
+  Real candidate = standard;
+  for (int i = 0; i <= Rule::candidates_above + (Rule::tries_below ? 1 : 0); ++i) {
+    if constexpr (Rule::tries_below) {
+      if (i > Rule::candidates_above) candidate = rule.below(standard);
+    }
+    const Real error = squared_error(magnitudes, unit, rule.unit_for(candidate));
+    best = if_less(error, least_error, candidate, best);
+    least_error = least(error, least_error);
+    candidate = rule.above(candidate, amax);
+  }
+  return best;
+}
+
+/// Completes a choice of scale. A block with NaN or infinity, or under a bad tensor scale, gets a NaN scale.
+FP4_ANY_REAL
+template <class Rule, class Real>
+FP4_HOST_DEVICE constexpr scaling<Real> scaling_for(const Rule& rule, const Real& scale, const Real& amax) noexcept {
+  const Real limit = bit_cast<float>(rule.is_valid() ? e8m23::max_ordered : 0);
+  return {if_less(amax, limit, scale, bit_cast<float>(e8m23::magnitude_mask)), if_less(amax, limit, rule.factor_for(scale), 0.0F)};
+}
+
+}  // namespace detail
+FP4_END_NAMESPACE

@@ -1,0 +1,61 @@
+// What the checked entry points and the loops of each instruction set agree on.
+//
+// Every set has these functions, which take its `tag` first. They get whole bytes at any alignment, and touch no others.
+//
+//   convert_run     an element-wise operation on an even number of contiguous elements
+//   runs_differ     whether two runs of codes differ
+//   transpose_tile  a square of `tile_side` elements
+//   finite_amax     the largest finite magnitude of a run
+//   quantize_run    a run of blocks, the last of which may be short, to contiguous codes and scales
+//   dequantize_run  the reverse
+//   widen_run       a run of activations to float
+//   prepare_panel   activations, into the order in which `dot_rows` wants them
+//   dot_rows        a few rows of weights times a few prepared panels
+//   swap_nibble_order  16 bytes of codes between our order and GGUF's
+#pragma once
+
+#include "fp4/block/dequantize.hpp"
+#include "fp4/view/scaled_checks.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+/// Copies codes from a source that starts at the high nibble of its first byte.
+struct shift_op : copy_op<float4_e2m1fn> {};
+
+/// The bytes that `count` elements fill, for an even count.
+template <class T>
+constexpr i64 bytes_of(i64 count) noexcept {
+  return count * nibbles_of<T> / 2;
+}
+
+/// How an operation treats the caches, by how much memory all of it moves.
+struct traffic {
+  bool prefetch = false;
+  /// Stores that bypass the caches save reading the target first, but are far slower if it would have stayed there.
+  bool stream = false;
+
+  static traffic of(i64 bytes_read, i64 bytes_written) noexcept {
+    return {bytes_read + bytes_written >= 2 << 20, bytes_written >= 24 << 20};
+  }
+};
+
+inline constexpr int cache_line = 64;
+
+/// A tile is one cache line wide.
+template <class T>
+inline constexpr i64 tile_side = 2 * cache_line / nibbles_of<T>;
+
+/// The columns that one vector's prepared panel holds are a multiple of this. A panel takes at most a float for each.
+inline constexpr i64 panel_granule = 512;
+
+/// Part of a row of weights. Its scales come in fours, `scale_step` bytes apart.
+struct weight_row {
+  const u8* codes;
+  const u8* scales;
+};
+
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE

@@ -1,0 +1,44 @@
+// Calls a loop of the instruction set in use.
+#pragma once
+
+#include "fp4/cpu/simd/avx2.hpp"
+#include "fp4/cpu/simd/avx512.hpp"
+#include "fp4/cpu/simd/neon.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+#if !defined(FP4_SIMD_X86) && !defined(FP4_SIMD_NEON)
+/// The portable loops are right in any mode, and never stream.
+struct default_fpu_modes {};
+inline void finish_streaming() noexcept {}
+#endif
+
+// C++17 takes `name<...>(tag)` for a template only if it sees one; the tag then finds the right one.
+using portable::dequantize_run;
+using portable::dot_rows;
+using portable::finite_amax;
+using portable::prepare_panel;
+using portable::quantize_run;
+using portable::runs_differ;
+using portable::swap_nibble_order;
+using portable::transpose_tile;
+using portable::widen_run;
+
+/// `call(tag)`, with the tag of the active set.
+template <class Call>
+FP4_INLINE auto dispatch(Call call) noexcept {
+  [[maybe_unused]] const cpu::isa set = cpu::active_isa();
+#if defined(FP4_SIMD_X86)
+  if (set == cpu::isa::avx512) return call(avx512::tag{});
+  if (set == cpu::isa::avx2) return call(avx2::tag{});
+#elif defined(FP4_SIMD_NEON)
+  if (set == cpu::isa::neon) return call(neon::tag{});
+#endif
+  return call(portable::tag{});
+}
+
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE

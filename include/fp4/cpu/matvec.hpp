@@ -1,0 +1,148 @@
+// matvec on the CPU: block-scaled weights times a vector, or a few.
+#pragma once
+
+#include "fp4/cpu/blocks.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+/// Works through the columns in panels that fit the first-level cache, and the rows in bands whose sums fit the stack.
+template <class Scheme, bool Int8, int Batch>
+class matvec_worker {
+  static constexpr i64 panel_cols = Batch == 1 ? 8192 : 2048;
+  static constexpr i64 band_rows = 1024;
+  /// Rows that run together hide each other's latency.
+  static constexpr int rows_at_once = Batch == 1 ? 4 : 2;
+  static_assert(panel_cols % panel_granule == 0);
+
+ public:
+  explicit matvec_worker(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights) noexcept : weights_(weights) {}
+
+  /// `in` and `out` have `Batch` rows at most.
+  template <class In, class Out>
+  void multiply(const view<In, 2>& in, const view<Out, 2>& out, i64 first_row, i64 end_row) noexcept {
+    const double global = cast<double>(weights_.tensor_scale().multiplier());
+    const i64 cols = weights_.cols();
+    for (i64 top = first_row; top < end_row; top += band_rows) {
+      const i64 rows = smaller(band_rows, end_row - top);
+      std::memset(sums_, 0, static_cast<u64>(rows) * sizeof sums_[0]);
+      for (i64 left = 0; left < cols; left += panel_cols) {
+        const i64 count = smaller(panel_cols, cols - left);
+        if (top == first_row || cols > panel_cols) prepare(in.slice(1, left, left + count));
+        add_panel(top, rows, left, count);
+      }
+      for (i64 b = 0; b < out.extent(0); ++b) {
+        using lane = lane_t<format_of<Out>>;
+        const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
+        for (i64 row = 0; row < rows; ++row) (results + row * out.stride(1)).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+      }
+    }
+  }
+
+ private:
+  template <class In>
+  void prepare(const view<In, 2>& in) noexcept {
+    using lane = lane_t<format_of<In>>;
+    const i64 count = in.extent(1);
+    const i64 padded = divide_up(count, panel_granule) * panel_granule;
+    for (i64 b = 0; b < Batch; ++b) {
+      float* panel = panels_[b];
+      const i64 given = b < in.extent(0) ? count : 0;
+      if (given != 0) {
+        element_run<const lane> values(in, block_tile<Scheme>{b, 1, 0, count});
+        dispatch([&](auto set) { widen_run<lane>(set, values.bytes(), panel, count); });
+      }
+      std::memset(panel + given, 0, static_cast<u64>(padded - given) * sizeof(float));
+      // Sums are taken before the tensor scale is applied. A power of two keeps them from the ends of the float range.
+      const u32 largest = dispatch([&](auto set) { return finite_amax<float>(set, reinterpret_cast<const u8*>(panel), padded, {}); });
+      const float factor = largest > power_of_two<e8m23>(96) ? 0x1p-32F : largest != 0 && largest < power_of_two<e8m23>(-64) ? 0x1p32F : 1.0F;
+      for (i64 i = 0; factor != 1 && i < count; ++i) panel[i] *= factor;
+      restore_[b] = 1.0 / factor;
+      dispatch([&](auto set) { prepare_panel<Scheme, Int8>(set, panel, padded); });
+    }
+  }
+
+  void add_panel(i64 top, i64 rows, i64 left, i64 count) noexcept {
+    const auto& grid = weights_.grid();
+    const view<const float4_e2m1fn, 2>& codes = weights_.qdata();
+    const i64 first_block = left / Scheme::block_size;
+    const bool swizzled = grid.layout == scale_layout::swizzled;
+    const bool stages_scales = swizzled && grid.first_block % 4 != 0;
+    // The rows that run together lie far apart, so that each reads memory as one long stream.
+    const i64 spacing = divide_up(rows, rows_at_once);
+    for (i64 i = 0; i < spacing; ++i) {
+      array<weight_row, rows_at_once> together;
+      for (int r = 0; r < rows_at_once; ++r) {
+        const i64 row = top + smaller(i + r * spacing, rows - 1);
+        const auto first = start_of<const float4_e2m1fn>(codes) + (row * codes.stride(0) + left * codes.stride(1));
+        together[r] = {first.bytes, reinterpret_cast<const u8*>(&grid(row, first_block))};
+        if (first.is_mid_byte() || codes.stride(1) != 1) {
+          copy_plane(first, staged_codes_[r].template start<float4_e2m1fn>(), {count, {codes.stride(1), 1, 0}}, {});
+          together[r].codes = staged_codes_[r].bytes;
+        }
+        if (stages_scales) {
+          move_scales<false>(grid, row, first_block, block_count<Scheme>(count), staged_scales_[r].bytes);
+          together[r].scales = staged_scales_[r].bytes;
+        }
+      }
+      const auto sums = dispatch([&](auto set) {
+        return dot_rows<Scheme, Int8, rows_at_once, Batch>(set, together, swizzled && !stages_scales ? 512 : 4, panels_[0], panel_cols, count);
+      });
+      for (int r = 0; r < rows_at_once && i + r * spacing < rows; ++r) {
+        for (int b = 0; b < Batch; ++b) sums_[i + r * spacing][b] += sums[r * Batch + b] * restore_[b];
+      }
+    }
+  }
+
+  alignas(cache_line) float panels_[Batch][panel_cols];
+  stage<panel_cols / 2> staged_codes_[rows_at_once];
+  stage<panel_cols / Scheme::block_size> staged_scales_[rows_at_once];
+  double sums_[band_rows][Batch];
+  double restore_[Batch];
+  const scaled_view<Scheme, const float4_e2m1fn, 2>& weights_;
+};
+
+template <bool Int8, class Scheme, class In, class Out>
+void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in, const view<Out, 2>& out) noexcept {
+  constexpr i64 wide_batch = 4;
+  const i64 batch = in.extent(0);
+  split_among_threads(weights.rows(), 16, capped_product(weights.qdata().size(), batch), ranges::independent, [&](i64 begin, i64 end) {
+    [[maybe_unused]] const default_fpu_modes modes;
+    for (i64 b = 0; b < batch;) {
+      // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
+      const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
+      if (next - b == 1) {
+        matvec_worker<Scheme, Int8, 1>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
+      } else {
+        matvec_worker<Scheme, Int8, wide_batch>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
+      }
+      b = next;
+    }
+  });
+}
+
+template <bool Int8, class Scheme, class Element, class In, class Out, int Rank>
+status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& out) noexcept {
+  const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights));
+  if (checked.ok() && !out.empty()) multiply_batch<Int8, Scheme>(weights, with_rank<2>(view<const In, Rank>(in)), with_rank<2>(out));
+  return checked;
+}
+
+}  // namespace
+}  // namespace detail
+
+/// result = weights * in, straight from the stored layout. `in` and `result` hold float, half or bfloat16, and are
+/// vectors, or matrices with a vector in each row. A NaN block makes its row's result NaN.
+template <class Scheme, class Element, class In, class Out, int Rank>
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result) noexcept {
+  return detail::checked_matvec<false>(weights, in, result);
+}
+
+/// The faster form, which first rounds each block of `in` to multiples of 1/127 of its largest magnitude.
+template <class Scheme, class Element, class In, class Out, int Rank>
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result, int8_activations_t /*form*/) noexcept {
+  return detail::checked_matvec<true>(weights, in, result);
+}
+
+FP4_END_NAMESPACE

@@ -1,0 +1,159 @@
+// The primitives for AVX-512. The comments here are the contract for every instruction set.
+#pragma once
+
+#include "fp4/cpu/simd/x86.hpp"
+
+#if defined(FP4_SIMD_X86)
+#define FP4_TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni,avx2,fma,f16c")))
+#if !defined(__clang__)  // g++ 12 warns about the intrinsics' own undefined operands
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+namespace avx512 {
+
+inline constexpr int width = 64;
+#include "fp4/cpu/simd/vectors.inc"
+
+template <class V>
+FP4_SIMD __m512i raw(V x) noexcept {
+  return as<__m512i>(x);
+}
+
+FP4_X86_EXACT(add, "vaddps")
+FP4_X86_EXACT(subtract, "vsubps")
+FP4_X86_EXACT(multiply, "vmulps")
+FP4_X86_EXACT(divide, "vdivps")
+FP4_SIMD f32v multiply_add(f32v a, f32v b, f32v c) noexcept { return _mm512_fmadd_ps(a, b, c); }
+FP4_SIMD f32v to_floats(i32v x) noexcept { return _mm512_cvtepi32_ps(raw(x)); }
+FP4_SIMD i32v truncate_floats(f32v x) noexcept { return as<i32v>(_mm512_cvttps_epi32(x)); }
+FP4_SIMD f32v halves_to_floats(narrow_u16v x) noexcept { return _mm512_cvtph_ps(as<__m256i>(x)); }
+FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(_mm512_maskz_cvtps_ph(0xFFFF, x, 0)); }
+
+/// Whether any bit is set.
+FP4_SIMD bool any(u32v x) noexcept { return _mm512_test_epi32_mask(raw(x), raw(x)) != 0; }
+FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm512_subs_epu16(raw(a), raw(b))); }
+
+/// The first `float_lanes` bytes, with their signs extended.
+FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm256_cvtepi8_epi16(as<__m128i>(x))); }
+FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm512_cvtepu16_epi32(as<__m256i>(x))); }
+
+FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept { return as<u16v>(_mm512_inserti64x4(_mm512_castsi256_si512(as<__m256i>(a)), as<__m256i>(b), 1)); }
+
+/// The first `count` bytes and zeros. `count` is from 1 to `width`.
+FP4_SIMD u8v read_first(const u8* source, i64 count) noexcept { return as<u8v>(_mm512_maskz_loadu_epi8(~u64{0} >> (width - count), source)); }
+FP4_SIMD void write_first(u8* target, u8v x, i64 count) noexcept { _mm512_mask_storeu_epi8(target, ~u64{0} >> (width - count), raw(x)); }
+/// Writes past the caches, to a multiple of `width`.
+FP4_SIMD void stream(u8* target, u8v x) noexcept { _mm512_stream_si512(reinterpret_cast<__m512i*>(target), raw(x)); }
+
+/// The lane of {a, b} that each lane of a result of `zip` or `unzip` takes.
+template <class Lane, bool Zip, u32 Half>
+constexpr auto shuffle_order = tabulate<Lane, width / size_of<Lane>>([](u32 i) {
+  constexpr u32 lanes = width / sizeof(Lane);
+  return Zip ? Half * lanes / 2 + i / 2 + i % 2 * lanes : 2 * i + Half;
+});
+
+template <bool Zip, u32 Half, class V>
+FP4_SIMD V shuffle(V a, V b) noexcept {
+  constexpr int size = sizeof(a[0]);
+  const auto order = read<__m512i>(&shuffle_order<uint_t<8 * size>, Zip, Half>);
+  if constexpr (size == 1) {
+    return as<V>(_mm512_permutex2var_epi8(raw(a), order, raw(b)));
+  } else if constexpr (size == 2) {
+    return as<V>(_mm512_permutex2var_epi16(raw(a), order, raw(b)));
+  } else if constexpr (size == 4) {
+    return as<V>(_mm512_permutex2var_epi32(raw(a), order, raw(b)));
+  } else {
+    return as<V>(_mm512_permutex2var_epi64(raw(a), order, raw(b)));
+  }
+}
+
+/// a0 b0 a1 b1 ...
+template <class V>
+FP4_SIMD two<V> zip(V a, V b) noexcept {
+  return {shuffle<true, 0>(a, b), shuffle<true, 1>(a, b)};
+}
+
+/// The even lanes of a and then b, and the odd lanes.
+template <class V>
+FP4_SIMD two<V> unzip(V a, V b) noexcept {
+  return {shuffle<false, 0>(a, b), shuffle<false, 1>(a, b)};
+}
+
+/// The lanes of a and then b, clamped to a signed byte.
+FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
+  return as<i8v>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi16(raw(a), raw(b))));
+}
+
+/// Packs the codes of a and then b, whose high nibbles are zero.
+FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
+  const __m512i by_1_and_16 = _mm512_set1_epi16(0x1001);
+  return shuffle<false, 0>(as<u8v>(_mm512_maddubs_epi16(raw(a), by_1_and_16)), as<u8v>(_mm512_maddubs_epi16(raw(b), by_1_and_16)));
+}
+
+/// The table's entry for the low nibble of each byte.
+FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept {
+  return as<u8v>(_mm512_permutexvar_epi8(raw(x), _mm512_broadcast_i32x4(read<__m128i>(&table))));
+}
+
+FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept { return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order))); }
+
+/// `float_lanes` codes, each in the low nibble of a lane under arbitrary bits.
+FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept {
+  const u32v positions = {0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60};
+  return as<u32v>(_mm512_multishift_epi64_epi8(raw(positions), _mm512_set1_epi64(read<i64>(codes))));
+}
+
+inline constexpr auto float_bits = tabulate<u32, 16>([](u32 code) { return decode_e2m1<e8m23>(static_cast<u8>(code)); });
+
+/// The value of the code in the low nibble of each lane.
+FP4_SIMD f32v decode_floats(u32v codes) noexcept { return _mm512_permutexvar_ps(raw(codes), read<__m512>(&float_bits)); }
+
+/// Adds to each lane the products of its four bytes. Those of `a` are below 64.
+FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept { return as<i32v>(_mm512_dpbusd_epi32(raw(sums), raw(a), raw(b))); }
+
+// Only this set looks 128 entries up at once, which halves the work of encoding. See `keys`.
+inline constexpr bool has_wide_lookup = true;
+
+FP4_SIMD __m512i look_up_wide(const array<u8, 128>& table, __m512i keys) noexcept {
+  return _mm512_permutex2var_epi8(read<__m512i>(&table[0]), keys, read<__m512i>(&table[64]));
+}
+
+/// The codes of numbers with these high and low bytes.
+template <class Format, class Rounding, bool SignedZero>
+FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
+  constexpr int a_or_b_and_c = 0xF8;
+  constexpr int a_and_b_or_c = 0xE0;
+  __m512i key = raw(high);
+  if constexpr (Format::width == 16) {
+    using k = keys<Format>;
+    key = look_up_wide(classes<Format>, key);
+    const __mmask64 inexact = _mm512_test_epi8_mask(raw(low), _mm512_set1_epi8(static_cast<char>(0xFF >> k::low_bits)));
+    key = _mm512_mask_add_epi8(key, inexact, key, _mm512_set1_epi8(1 << k::class_bits));
+    if constexpr (k::low_bits != 0) {
+      key = _mm512_ternarylogic_epi32(key, raw(as<u16v>(low) >> 1), _mm512_set1_epi8(0x80 - (2 << k::class_bits)), a_or_b_and_c);
+    }
+  }
+  __m512i codes = look_up_wide(codes_by_key<Format, Rounding, false, SignedZero>, key);
+  if constexpr (is_one_of<Rounding, upward_t, downward_t>) {
+    codes = _mm512_mask_mov_epi8(codes, _mm512_movepi8_mask(raw(high)), look_up_wide(codes_by_key<Format, Rounding, true, SignedZero>, key));
+  }
+  return as<u8v>(_mm512_ternarylogic_epi32(codes, raw(as<u16v>(high) >> 4), _mm512_set1_epi8(7), a_and_b_or_c));
+}
+
+#include "fp4/cpu/simd/loops.inc"
+
+}  // namespace avx512
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE
+
+#if !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+#undef FP4_TARGET
+#endif

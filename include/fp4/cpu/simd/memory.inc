@@ -1,0 +1,40 @@
+// Reading ahead, streaming, and the ends of runs.
+
+/// Asks for the `Bytes` that a loop will read a little later. A prefetch beyond the buffer touches nothing.
+template <i64 Bytes, i64 Distance = 4096>
+FP4_SIMD void prefetch(const u8* source) noexcept {
+  FP4_SIMD_UNROLL
+  for (i64 at = 0; at < Bytes; at += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_of(source) + static_cast<u64>(Distance + at)));  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
+template <bool Stream, class V>
+FP4_SIMD void put(u8* target, V x) noexcept {
+  if constexpr (Stream) {
+    stream(target, as<u8v>(x));
+  } else {
+    write(target, x);
+  }
+}
+
+/// Stands in for memory where a run ends inside a step.
+template <i64 Bytes>
+struct short_step {
+  static constexpr i64 capacity = (Bytes + width - 1) / width * width;
+  alignas(width) u8 bytes[static_cast<u64>(capacity)];
+
+  /// Takes `count` bytes, and zeros after them.
+  FP4_SIMD const u8* fill(const u8* source, i64 count) noexcept {
+    FP4_SIMD_UNROLL
+    for (i64 at = 0; at < capacity; at += width) write(bytes + at, at < count ? read_first(source + at, smaller<i64>(count - at, width)) : u8v{});
+    return bytes;
+  }
+
+  FP4_SIMD void drain(u8* target, i64 count) const noexcept {
+    FP4_SIMD_UNROLL
+    for (i64 at = 0; at < capacity; at += width) {
+      if (at < count) write_first(target + at, read<u8v>(bytes + at), smaller<i64>(count - at, width));
+    }
+  }
+};

@@ -1,0 +1,159 @@
+// Quantizing runs of blocks. A group has a block for each float lane, so that recipes run on whole vectors.
+
+template <class Scheme>
+inline constexpr i64 group_size = i64{float_lanes} * Scheme::block_size;
+
+/// The integer lanes in which magnitudes of `T` compare.
+template <class T>
+using ordered_lanes = conditional_t<sizeof(T) == 4, i32v, i16v>;
+
+template <class T>
+FP4_SIMD ordered_lanes<T> without_signs(ordered_lanes<T> x) noexcept {
+  return x & static_cast<int_t<8 * size_of<T>>>(format_of<T>::magnitude_mask);
+}
+
+template <class T>
+FP4_SIMD_ENTRY bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic hint) noexcept {
+  using format = format_of<T>;
+  using lanes = ordered_lanes<T>;
+  using unsigned_lanes = conditional_t<sizeof(T) == 4, u32v, u16v>;
+  // This much more makes infinity and NaN negative.
+  constexpr bits_t<format> lift = format::sign_mask - format::max_ordered;
+  constexpr i64 stride = 4 * width;
+  short_step<stride> last;
+  vectors<lanes, 4> largest{};
+  for (i64 at = 0; at < bytes_of<T>(count); at += stride) {
+    const i64 left = bytes_of<T>(count) - at;
+    const u8* in = left >= stride ? source + at : last.fill(source + at, left);
+    if (hint.prefetch) prefetch<stride>(in);
+    FP4_SIMD_UNROLL
+    for (int i = 0; i < 4; ++i) largest.at[i] = lane_max(largest.at[i], as<lanes>(as<unsigned_lanes>(without_signs<T>(read<lanes>(in + i * width))) + lift));
+  }
+  const auto all = as<unsigned_lanes>(lane_max(lane_max(largest.at[0], largest.at[1]), lane_max(largest.at[2], largest.at[3])));
+  bits_t<format> result = lift;
+  for (int lane = 0; lane < width / size_of<T>; ++lane) result = larger<bits_t<format>>(result, all[lane]);
+  return static_cast<bits_t<format>>(result - lift);
+}
+
+/// Lane i gets the maxima of the i-th run of `Words` 32-bit words. First `Fold` whole vectors are folded into one, then
+/// each level of a tree halves the words by comparing the even ones with the odd ones.
+template <class T, int Words, int Fold = larger(Words / float_lanes, 1)>
+FP4_SIMD ordered_lanes<T> run_maxima(const u8* source) noexcept {
+  using lanes = ordered_lanes<T>;
+  if constexpr (Words == Fold) {
+    lanes largest = without_signs<T>(read<lanes>(source));
+    FP4_SIMD_UNROLL
+    for (int i = 1; i < Fold; ++i) largest = lane_max(largest, without_signs<T>(read<lanes>(source + i * width)));
+    return largest;
+  } else {
+    const two<u32v> words = unzip(as<u32v>(run_maxima<T, Words / 2, Fold>(source)), as<u32v>(run_maxima<T, Words / 2, Fold>(source + Words / 2 * width)));
+    return lane_max(as<lanes>(words.first), as<lanes>(words.second));
+  }
+}
+
+/// `amax` of each block of a group.
+template <class T, int BlockSize>
+FP4_SIMD f32v block_maxima(const u8* source) noexcept {
+  const auto largest = run_maxima<T, BlockSize * size_of<T> / 4>(source);
+  if constexpr (is_same<T, float>) {
+    return as<f32v>(largest);
+  } else {
+    const two<i16v> halves = unzip(largest, largest);
+    const i16v words = lane_max(halves.first, halves.second);
+    return read_floats<format_of<T>>(reinterpret_cast<const u8*>(&words));
+  }
+}
+
+/// Vector i gets element i of each block of a group.
+template <class T, int BlockSize>
+FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept {
+  vectors<f32v, BlockSize> x;
+  FP4_SIMD_UNROLL
+  for (int i = 0; i < BlockSize; ++i) x.at[i] = read_floats<format_of<T>>(source + bytes_of<T>(i * float_lanes));
+  return deinterleave(x);
+}
+
+/// Writes a group's scales and factors, and returns all ones in the lanes of blocks whose codes must be 0.
+template <class T, class Scheme, class Recipe>
+FP4_SIMD u32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales, float* factors) noexcept {
+  constexpr int size = Scheme::block_size;
+  const reals maxima(block_maxima<T, size>(source));
+  reals scale;
+  if constexpr (is_same<Recipe, recipe::min_error_t>) {
+    const auto elements = read_across_blocks<T, size>(source);
+    array<reals, size> sizes;
+    for (int i = 0; i < size; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
+    scale = search_scale(rule, maxima, sizes);
+  } else {
+    scale = rule.scale_for(maxima);
+  }
+  const scaling<reals> chosen = scaling_for(rule, scale, maxima);
+  const u8v bytes = encode_scales<Scheme>(chosen.scale.lanes);
+  __builtin_memcpy(scales, &bytes, float_lanes);
+  write(factors, chosen.factor.lanes);
+  return as<u32v>(chosen.factor.bits() == 0);
+}
+
+template <class T, class Rule, int BlockSize, class Rounding>
+FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding, counter at) noexcept {
+  vectors<f32v, 4> x;
+  FP4_SIMD_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const int element = first + i * float_lanes;
+    const f32v values = read_floats<format_of<T>>(source + bytes_of<T>(element));
+    const f32v factor = splat(factors[element / BlockSize]);
+    x.at[i] = Rule::divides ? divide(values, factor) : multiply(values, factor);
+  }
+  return encode_floats<Rule::signed_zero>(x, rounding, at + first);
+}
+
+/// The scales of several groups come first, so that their divisions overlap instead of holding up the codes.
+inline constexpr i64 scales_ahead = 1024;
+
+/// Whole groups, of `scales_ahead` elements at most.
+template <class T, class Scheme, class Recipe, class Rounding>
+FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source, u8* codes, u8* scales,
+                              i64 count, i64 index, bool read_ahead) noexcept {
+  using rule_type = scale_rule<Scheme, Recipe>;
+  constexpr int size = Scheme::block_size;
+  alignas(width) float factors[scales_ahead / size];
+  u32v without_codes{};
+  for (i64 i = 0; i < count; i += group_size<Scheme>) {
+    if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 2, 8192>(source + bytes_of<T>(i) / 2);
+    without_codes |= scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size, factors + i / size);
+  }
+  for (i64 i = 0; i < count; i += step) {
+    // Each stage asks for half of what is to come, which keeps the memory busy throughout.
+    if (read_ahead) prefetch<bytes_of<T>(step) / 2, 8192>(source + bytes_of<T>(count + i) / 2);
+    const u8* in = source + bytes_of<T>(i);
+    write(codes + i / 2, join_nibbles(encode_scaled<T, rule_type, size>(in, factors + i / size, 0, rounding, {index + i, 1}),
+                                      encode_scaled<T, rule_type, size>(in, factors + i / size, width, rounding, {index + i, 1})));
+  }
+  if (!any(without_codes)) return;
+  for (i64 i = 0; i < count / size; ++i) {
+    if (bits_of(factors[i]) == 0) store(codes + i * size / 2, vec<float4_e2m1fn, size>{});
+  }
+}
+
+template <class T, class Scheme, class Recipe, class Rounding>
+FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source, u8* codes, u8* scales,
+                                 i64 count, i64 index, traffic hint) noexcept {
+  constexpr i64 group = group_size<Scheme>;
+  short_step<bytes_of<T>(group)> last_source;
+  short_step<group / 2> last_codes;
+  short_step<float_lanes> last_scales;
+  for (i64 done = 0; done < count;) {
+    const i64 left = count - done;
+    const bool whole = left >= group;
+    const i64 piece = whole ? smaller(left - left % group, scales_ahead) : group;
+    const u8* in = source + bytes_of<T>(done);
+    u8* own_scales = scales + done / Scheme::block_size;
+    quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)), whole ? codes + done / 2 : last_codes.bytes,
+                       whole ? own_scales : last_scales.bytes, piece, index + done, hint.prefetch);
+    if (!whole) {
+      last_codes.drain(codes + done / 2, (left + 1) / 2);
+      last_scales.drain(own_scales, block_count<Scheme>(left));
+    }
+    done += piece;
+  }
+}

@@ -1,0 +1,54 @@
+// Launching a kernel and reporting the outcome.
+#pragma once
+
+#include "fp4/view/status.hpp"
+
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
+#define FP4_HAS_LAUNCHERS
+#include <cuda_runtime.h>
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+// Everything under gpu/ has internal linkage, or a file could launch a kernel that was built for another -arch.
+namespace {
+
+inline constexpr int warp_lanes = 32;
+inline constexpr unsigned whole_warp = 0xFFFFFFFF;
+inline constexpr int cta_threads = 256;
+inline constexpr i64 max_grid_x = 0x7FFFFFFF;
+inline constexpr i64 max_grid_y = 0xFFFF;
+
+/// `count` CTAs, or as many as a grid can have; the kernel loops over the rest.
+inline unsigned grid_for(i64 count) noexcept { return static_cast<unsigned>(smaller(larger<i64>(count, 1), max_grid_x)); }
+
+inline status status_of(cudaError_t code) noexcept { return require(code == cudaSuccess, cudaGetErrorString(code)); }
+
+/// Unlike `<<<>>>` with `cudaGetLastError`, it neither reports nor swallows an earlier error of the caller's.
+template <class... Parameters>
+status launch(void (*kernel)(Parameters...), dim3 grid, int threads, cudaStream_t stream, typename identity<Parameters>::type... arguments) noexcept {
+  void* pointers[] = {static_cast<void*>(&arguments)...};
+  return status_of(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, dim3(static_cast<unsigned>(threads)), pointers, 0, stream));
+}
+
+__device__ FP4_INLINE int thread_in_cta() noexcept { return static_cast<int>(threadIdx.x); }
+__device__ FP4_INLINE int lane_in_warp() noexcept { return static_cast<int>(threadIdx.x % warp_lanes); }
+__device__ FP4_INLINE int warp_in_cta() noexcept { return static_cast<int>(threadIdx.x / warp_lanes); }
+__device__ FP4_INLINE i64 thread_in_grid() noexcept { return i64{blockIdx.x} * cta_threads + threadIdx.x; }
+__device__ FP4_INLINE i64 threads_in_grid() noexcept { return i64{gridDim.x} * cta_threads; }
+
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE
+#endif
+#ifndef FP4_TUNE_ROUNDS
+#define FP4_TUNE_ROUNDS 8
+#endif
+#ifndef FP4_TUNE_AMAX
+#define FP4_TUNE_AMAX 2048
+#endif
+#ifndef FP4_TUNE_MATVEC_CTAS
+#define FP4_TUNE_MATVEC_CTAS 3
+#endif
+#ifndef FP4_TUNE_WARPS
+#define FP4_TUNE_WARPS(b) 8
+#endif

@@ -1,0 +1,252 @@
+// matvec in device memory. See gpu/arrays.hpp for what all launchers promise.
+//
+// At half a byte a weight, plain float arithmetic cannot keep up with memory, so aligned matrices go to the tensor
+// cores. Nothing is rounded on the way: a code times its block scale is exact in bfloat16, and an activation is split
+// into as many bfloat16 terms as it takes. The terms of a few vectors are the eight columns of the product.
+#pragma once
+
+#include "fp4/gpu/dequantize.hpp"
+
+#if defined(FP4_HAS_LAUNCHERS)
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+/// The rows of a CTA, and the columns that a warp takes at a time.
+inline constexpr int rows_per_band = 16;
+inline constexpr int strip_cols = 256;
+inline constexpr int max_band_warps = 8;
+
+template <class In>
+inline constexpr int terms_of = (format_of<In>::mantissa_bits + e8m7::mantissa_bits + 1) / (e8m7::mantissa_bits + 1);
+template <class In>
+inline constexpr int vectors_per_pass = 8 / terms_of<In>;
+
+template <class Scheme, class In, class Out>
+struct matvec_job {
+  scaled_view<Scheme, const float4_e2m1fn, 2> weights;
+  view<const In, 2> in;
+  view<Out, 2> out;
+
+  __device__ FP4_INLINE void write(i64 vector, i64 row, float sum) const noexcept {
+    using lane = lane_t<format_of<Out>>;
+    (start_of<lane>(out) + (vector * out.stride(0) + row * out.stride(1))).write(cast<lane>(sum));
+  }
+
+  template <int N>
+  __device__ FP4_INLINE vec<lane_t<format_of<In>>, N> activations(i64 vector, i64 col) const noexcept {
+    return read_chunk<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1), in.stride(1));
+  }
+};
+
+/// For any strides and any GPU: a warp for each row, in float.
+template <class Scheme, class In, class Out>
+__device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector, int vector_count) noexcept {
+  constexpr int size = 16;
+  const auto& weights = job.weights;
+  const tensor_scale global = weights.tensor_scale();
+  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows()); row += blockDim.x / warp_lanes) {
+    const auto codes = start_of<const float4_e2m1fn>(weights.qdata()) + row * weights.qdata().stride(0);
+    for (i64 vector = first_vector; vector < first_vector + vector_count; ++vector) {
+      float sum = 0;
+      for (i64 col = lane_in_warp() * size; col < weights.cols(); col += warp_lanes * size) {
+        const auto w = decode_block<float>(read_chunk<size>(codes, col, weights.cols(), weights.qdata().stride(1)), unit_of(weights.grid()(row, col / Scheme::block_size), global));
+        const auto x = cast<vec<float, size>>(job.template activations<size>(vector, col));
+        float block_sum = 0;
+        FP4_UNROLL
+        for (int i = 0; i < size; ++i) block_sum += w[i] * x[i];
+        sum += block_sum;
+      }
+      for (int distance = warp_lanes / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(whole_warp, sum, distance);
+      if (lane_in_warp() == 0) job.write(vector, row, sum);
+    }
+  }
+}
+
+/// Codes i and i + 4 of a word as two bfloat16s, 2^126 times too small. The order costs nothing, since the activations
+/// are put in the same one. One multiplication copies a nibble to both the sign and the lowest exponent bits.
+template <class Ops>
+__device__ FP4_INLINE u32 tiny_pair(u32 codes, int i) noexcept {
+  const u32 two_nibbles = (i < 2 ? codes : codes >> 8) & both_halves(0xFU << i % 2 * 4);
+  return Ops::multiply_add(two_nibbles, 0x1040U >> i % 2 * 4, 0) & both_halves(0x81C0);
+}
+inline constexpr int tiny_exponent = -126;
+
+/// The next term of eight activations, in the order of `tiny_pair`. It cuts rather than rounds, so nothing overflows.
+__device__ FP4_INLINE vec<u32, 4> split_off_term(vec<float, 8>& rest) noexcept {
+  vec<u32, 4> pairs;
+  FP4_UNROLL
+  for (int i = 0; i < 4; ++i) pairs[i] = __byte_perm(bits_of(rest[i]), bits_of(rest[i + 4]), 0x7632);
+  FP4_UNROLL
+  for (int i = 0; i < 8; ++i) rest[i] -= bit_cast<float>(bits_of(rest[i]) & 0xFFFF0000);
+  return pairs;
+}
+
+/// The bfloat16 factors, each in both halves of a word, for the two runs of 16 weights in a chunk.
+template <class Scheme>
+__device__ FP4_INLINE array<u32, 2> chunk_factors(u32 scale_bytes, [[maybe_unused]] float lift) noexcept {
+  if constexpr (is_same<Scheme, mxfp4>) {
+    const u32 unit = bits_of(unit_of(from_bits<float8_e8m0fnu>(scale_bytes), {}));
+    return {{__byte_perm(unit, 0, 0x3232), __byte_perm(unit, 0, 0x3232)}};
+  } else {
+    const auto scales = cast<vec<float, 2>>(from_bits<vec<float8_e4m3fn, 2>>(scale_bytes));
+    return {{__byte_perm(bits_of(scales[0] * lift), 0, 0x3232), __byte_perm(bits_of(scales[1] * lift), 0, 0x3232)}};
+  }
+}
+
+/// A lane's part of a strip: two chunks of 32 weights from each of two rows, and their scales.
+struct strip {
+  array<vec<u32, 4>, 4> codes;
+  array<u32, 4> scales;
+};
+
+/// The warps share out the strips of 16 rows. Lane `4 * g + t` has rows g and g + 8, and column g of the product.
+template <class Ops, class Scheme, class In, class Out>
+__device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector, int vector_count) noexcept {
+  constexpr int terms = terms_of<In>;
+  constexpr int scales_per_chunk = 32 / Scheme::block_size;
+  // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
+  __shared__ vec<u32, 4> columns[max_band_warps][8][strip_cols / 8 + 4];
+  __shared__ float partial_sums[max_band_warps][8][rows_per_band];
+  const auto& weights = job.weights;
+  const int lane = lane_in_warp();
+  const int g = lane / 4;
+  const int t = lane % 4;
+  const auto warps = static_cast<int>(blockDim.x / warp_lanes);
+
+  // Scales of one row come in fours, which lie 4 bytes apart or a tile apart.
+  const int scale_step = weights.layout() == scale_layout::swizzled ? 512 : 4;
+  const int own_block = warp_in_cta() * (strip_cols / Scheme::block_size) + t * scales_per_chunk;
+  array<const u8*, 2> codes;
+  array<const u8*, 2> scales;
+  FP4_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    const i64 row = smaller(top + g + 8 * r, weights.rows() - 1);
+    codes[r] = start_of<const float4_e2m1fn>(weights.qdata()).bytes + row * (weights.qdata().stride(0) / 2) + warp_in_cta() * (strip_cols / 2) + 16 * t;
+    scales[r] = reinterpret_cast<const u8*>(&weights.grid()(row, 0)) + (own_block / 4 * scale_step + own_block % 4);
+  }
+  const auto fetch = [&](i64 col) {
+    strip fetched{};
+    FP4_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (col + 128 * (i / 2) + 32 * t >= weights.cols()) continue;
+      fetched.codes[i] = load_aligned<vec<u32, 4>>(codes[i % 2] + 64 * (i / 2));
+      fetched.scales[i] = *reinterpret_cast<const uint_t<8 * scales_per_chunk>*>(scales[i % 2] + i / 2 * scales_per_chunk * scale_step);
+    }
+    FP4_UNROLL
+    for (int r = 0; r < 2; ++r) {
+      codes[r] += warps * (strip_cols / 2);
+      scales[r] += warps * (strip_cols / Scheme::block_size / 4) * scale_step;
+    }
+    return fetched;
+  };
+  strip next = fetch(warp_in_cta() * strip_cols);
+
+  // NVFP4 weights enter 2^shift times too small, about their true size, so sums overflow only if the result does.
+  const float global = unit_of(float8_e4m3fn(1), weights.tensor_scale());
+  const int shift = Scheme::has_tensor_scale ? smaller(larger(e8m23::bias - static_cast<int>(bits_of(global) >> e8m23::mantissa_bits), 8), 100) : 0;
+  const float lift = two_to(-tiny_exponent - shift);
+
+  array<float, 4> totals{};
+  const vec<u32, 4>* own_column = columns[warp_in_cta()][smaller(g, vector_count * terms - 1)];
+  for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += warps * strip_cols) {
+    const strip current = next;
+    __syncwarp();
+    for (int v = 0; v < vector_count; ++v) {
+      auto rest = cast<vec<float, 8>>(job.template activations<8>(first_vector + v, col + 8 * lane));
+      FP4_UNROLL
+      for (int term = 0; term < terms; ++term) store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest));
+    }
+    __syncwarp();
+    next = fetch(col + warps * strip_cols);
+
+    // Tensor cores cut their sums short rather than rounding them, so each strip starts from zero.
+    array<array<float, 4>, 2> sums{};
+    FP4_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const array<array<u32, 2>, 2> factors{{chunk_factors<Scheme>(current.scales[2 * half], lift), chunk_factors<Scheme>(current.scales[2 * half + 1], lift)}};
+      FP4_UNROLL
+      for (int word = 0; word < 4; ++word) {
+        const auto x = load_aligned<vec<u32, 4>>(own_column + (18 * half + 4 * t + t / 2 + word));
+        FP4_UNROLL
+        for (int i = 0; i < 4; i += 2) {
+          array<u32, 4> a;
+          FP4_UNROLL
+          for (int j = 0; j < 4; ++j) {
+            a[j] = tiny_pair<Ops>(current.codes[2 * half + j % 2][word], i + j / 2);
+            if constexpr (!Scheme::has_tensor_scale) a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
+            a[j] = Ops::multiply_bfloats(a[j], factors[j % 2][word / 2]);
+          }
+          Ops::mma_bfloats(sums[i / 2], a, x[i], x[i + 1]);
+        }
+      }
+    }
+    FP4_UNROLL
+    for (int i = 0; i < 4; ++i) totals[i] += sums[0][i] + sums[1][i];
+  }
+
+  FP4_UNROLL
+  for (int i = 0; i < 4; ++i) partial_sums[warp_in_cta()][2 * t + i % 2][g + 8 * (i / 2)] = totals[i];
+  __syncthreads();
+  for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += static_cast<int>(blockDim.x)) {
+    float sum = 0;
+    for (int term = terms - 1; term >= 0; --term) {
+      for (int warp = 0; warp < warps; ++warp) sum += partial_sums[warp][i / rows_per_band * terms + term][i % rows_per_band];
+    }
+    const float result = shift > 8 ? times(sum, times(global, two_to(shift))) : times(times(sum, global), two_to(shift));
+    if (top + i % rows_per_band < weights.rows()) job.write(first_vector + i / rows_per_band, top + i % rows_per_band, result);
+  }
+}
+
+template <class Scheme, class In, class Out, bool Aligned, class Ops = ptx>
+__global__ void __launch_bounds__(max_band_warps* warp_lanes, FP4_TUNE_MATVEC_CTAS) multiply_band(const matvec_job<Scheme, In, Out> job) {
+  const i64 top = i64{blockIdx.x} * rows_per_band;
+  const i64 first_vector = i64{blockIdx.y} * vectors_per_pass<In>;
+  const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
+  if constexpr (Aligned && Ops::has_bfloat16) {
+    multiply_on_tensor_cores<Ops>(job, top, first_vector, vector_count);
+  } else {
+    multiply_by_rows(job, top, first_vector, vector_count);
+  }
+}
+
+/// Whether rows are whole 128-bit chunks, and each chunk's scales can be read at once.
+template <class Scheme>
+bool suits_tensor_cores(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights) noexcept {
+  const auto& codes = weights.qdata();
+  const auto& grid = weights.grid();
+  if (codes.empty() || codes.stride(1) != 1 || codes.stride(0) % 32 != 0 || weights.cols() % 32 != 0) return false;
+  const bool row_major = grid.layout == scale_layout::row_major;
+  const bool paired = is_same<Scheme, mxfp4> || (address_of(&grid(0, 0)) % 2 == 0 && (!row_major || grid.pitch % 2 == 0));
+  return is_aligned_for<32>(start_of<const float4_e2m1fn>(codes)) && paired && (row_major || grid.first_block % 4 == 0);
+}
+
+}  // namespace
+}  // namespace detail
+
+namespace gpu {
+
+/// result = weights * in, for a vector or a small batch of them in the rows of a matrix. The weights are read once for
+/// every 8 vectors of bfloat16, 4 of half or 2 of float.
+template <class Scheme, class Element, class In, class Out, int Rank>
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result, cudaStream_t stream = nullptr) noexcept {
+  using namespace detail;
+  using value = remove_const_t<In>;
+  if (const status checked = check_matvec(weights, in, result); !checked.ok() || result.empty()) return checked;
+  const i64 bands = divide_up(weights.rows(), rows_per_band);
+  if (bands > max_grid_x) return status::failure("too many rows for one launch; slice the weights");
+  const auto kernel = suits_tensor_cores<Scheme>(weights) ? multiply_band<Scheme, value, Out, true> : multiply_band<Scheme, value, Out, false>;
+  // Few bands need many warps each to fill the GPU. Otherwise fewer warps, with more strips each, waste less.
+  const int warps = FP4_TUNE_WARPS(bands);
+  const i64 batch = with_rank<2>(in).extent(0);
+  return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
+    const i64 first = begin * vectors_per_pass<value>;
+    const i64 last = smaller(end * vectors_per_pass<value>, batch);
+    return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), warps * warp_lanes, stream,
+                  {weights, with_rank<2>(in).slice(0, first, last), with_rank<2>(result).slice(0, first, last)});
+  });
+}
+
+}  // namespace gpu
+FP4_END_NAMESPACE
+#endif

@@ -1,0 +1,110 @@
+// NVFP4 and MXFP4 tensors that own their memory.
+#pragma once
+
+#include "fp4/cpu/blocks.hpp"
+#include "fp4/tensor/host_array.hpp"
+
+FP4_BEGIN_NAMESPACE
+
+/// A matrix or a stack of them on the host: dense codes, block scales, and for NVFP4 the tensor scales. It moves;
+/// copying is `clone`. A new one decodes to zeros.
+template <class Scheme, int Rank>
+class scaled_tensor {
+  using scale_type = typename Scheme::scale_type;
+
+ public:
+  scaled_tensor() noexcept = default;
+
+  explicit scaled_tensor(const dims<Rank>& extents, scale_layout layout = scale_layout::row_major)
+      : qdata_(extents),
+        scales_({qdata_.size() == 0 ? 0 : matrix_count() * scale_count<Scheme>(extents[Rank - 2], extents[Rank - 1], layout)}),
+        tensor_scales_({Scheme::has_tensor_scale ? matrix_count() : 0}),
+        layout_(layout) {
+    for (fp4::tensor_scale& global : tensor_scales_.view()) global = {};
+  }
+
+  // clang-format off
+  [[nodiscard]] scaled_view<Scheme, float4_e2m1fn, Rank> view() noexcept { return view_of<float4_e2m1fn>(*this); }
+  [[nodiscard]] scaled_view<Scheme, const float4_e2m1fn, Rank> view() const noexcept { return view_of<const float4_e2m1fn>(*this); }
+  [[nodiscard]] fp4::view<float4_e2m1fn, Rank> qdata() noexcept { return qdata_.view(); }
+  [[nodiscard]] fp4::view<const float4_e2m1fn, Rank> qdata() const noexcept { return qdata_.view(); }
+  [[nodiscard]] fp4::view<scale_type, 1> scales() noexcept { return scales_.view(); }
+  [[nodiscard]] fp4::view<const scale_type, 1> scales() const noexcept { return scales_.view(); }
+  [[nodiscard]] fp4::view<fp4::tensor_scale, 1> tensor_scales() noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] fp4::view<const fp4::tensor_scale, 1> tensor_scales() const noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] fp4::tensor_scale tensor_scale() const noexcept { return tensor_scales_.size() != 0 ? view().tensor_scale() : fp4::tensor_scale{}; }
+  [[nodiscard]] const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
+  [[nodiscard]] index_t rows() const noexcept { return qdata_.extent(Rank - 2); }
+  [[nodiscard]] index_t cols() const noexcept { return qdata_.extent(Rank - 1); }
+  [[nodiscard]] scale_layout layout() const noexcept { return layout_; }
+  // clang-format on
+
+  [[nodiscard]] scaled_tensor clone() const {
+    scaled_tensor result;
+    result.qdata_ = qdata_.clone();
+    result.scales_ = scales_.clone();
+    result.tensor_scales_ = tensor_scales_.clone();
+    result.layout_ = layout_;
+    return result;
+  }
+
+ private:
+  [[nodiscard]] index_t matrix_count() const noexcept { return Rank == 3 ? qdata_.extent(0) : 1; }
+
+  template <class Element, class Self>
+  static scaled_view<Scheme, Element, Rank> view_of(Self& self) noexcept {
+    if constexpr (!Scheme::has_tensor_scale) {
+      return {self.qdata(), self.scales(), self.layout_};
+    } else if constexpr (detail::is_const<Self>) {
+      return {self.qdata(), self.scales(), self.tensor_scales_.const_data_ptr(), self.layout_};
+    } else {
+      return {self.qdata(), self.scales(), self.tensor_scales_.mutable_data_ptr(), self.layout_};
+    }
+  }
+
+  host_array<float4_e2m1fn, Rank> qdata_;
+  host_array<scale_type, 1> scales_;
+  host_array<fp4::tensor_scale, 1> tensor_scales_;
+  scale_layout layout_ = scale_layout::row_major;
+};
+
+using nvfp4_tensor = scaled_tensor<nvfp4, 2>;
+using mxfp4_tensor = scaled_tensor<mxfp4, 2>;
+using nvfp4_stack = scaled_tensor<nvfp4, 3>;
+using mxfp4_stack = scaled_tensor<mxfp4, 3>;
+
+/// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`.
+template <class Scheme, class T, int Rank, class Recipe = recipe::standard_t, detail::enable_if_t<Scheme::block_size != 0 && __is_empty(Recipe)> = 0>
+[[nodiscard]] static scaled_tensor<Scheme, Rank> quantize(const view<T, Rank>& source, Recipe recipe = {}, scale_layout layout = scale_layout::row_major) {
+  scaled_tensor<Scheme, Rank> result(source.extents(), layout);
+  throw_if_failed(quantize(source, result.view(), recipe));
+  return result;
+}
+
+template <class Scheme, class T, int Rank>
+[[nodiscard]] static scaled_tensor<Scheme, Rank> quantize(const view<T, Rank>& source, scale_layout layout) {
+  return quantize<Scheme>(source, recipe::standard, layout);
+}
+
+/// The values in a new array: `dequantize<float>(w.view())`.
+template <class T, class Scheme, class Element, int Rank>
+[[nodiscard]] static host_array<T, Rank> dequantize(const scaled_view<Scheme, Element, Rank>& source) {
+  host_array<T, Rank> result(source.extents());
+  throw_if_failed(dequantize(source, result.view()));
+  return result;
+}
+
+/// A dense copy of a tensor or a slice of one, with its scales in `layout`.
+template <class Scheme, class Element, int Rank>
+[[nodiscard]] static scaled_tensor<Scheme, Rank> clone(const scaled_view<Scheme, Element, Rank>& source, scale_layout layout) {
+  scaled_tensor<Scheme, Rank> result(source.extents(), layout);
+  throw_if_failed(copy(source, result.view()));
+  return result;
+}
+
+template <class Scheme, class Element, int Rank>
+[[nodiscard]] static scaled_tensor<Scheme, Rank> clone(const scaled_view<Scheme, Element, Rank>& source) {
+  return clone(source, source.layout());
+}
+
+FP4_END_NAMESPACE

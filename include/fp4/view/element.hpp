@@ -1,0 +1,133 @@
+// One element of a view: a reference to half a byte, and an iterator.
+#pragma once
+
+#include "fp4/core/math.hpp"
+
+#if !defined(__CUDACC_RTC__)
+#include <iterator>
+#endif
+
+FP4_BEGIN_NAMESPACE
+
+/// An FP4 element of a mutable view. It is the element's value, and assigning to it also stores that.
+///
+/// A store rewrites the whole byte, so no other thread may write the neighbour meanwhile; see `atomic_store`.
+class packed_reference : public float4_e2m1fn {
+ public:
+  FP4_HOST_DEVICE constexpr packed_reference(float4_e2m1fn_x2* pair, int lane) noexcept
+      : float4_e2m1fn((*pair)[lane]), pair_(pair), lane_(lane) {}
+  constexpr packed_reference(const packed_reference&) noexcept = default;
+
+  FP4_HOST_DEVICE constexpr packed_reference& operator=(float4_e2m1fn value) noexcept {
+    pair_->set(lane_, value);
+    float4_e2m1fn::operator=(value);
+    return *this;
+  }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores the same value again
+  FP4_HOST_DEVICE constexpr packed_reference& operator=(const packed_reference& other) noexcept {
+    *this = static_cast<const float4_e2m1fn&>(other);
+    return *this;
+  }
+
+  FP4_HOST_DEVICE friend constexpr void swap(packed_reference a, packed_reference b) noexcept {
+    const float4_e2m1fn first = a;
+    a = b;
+    b = first;
+  }
+
+#if defined(__CUDACC__)
+  /// Stores an element in global or shared memory while other threads store its neighbours: `atomic_store(q[i], x)`.
+  ///
+  /// GPUs have no atomics on single bytes, so this works on the aligned 4-byte word and leaves its other bits as they
+  /// are. Round the buffer's size up to whole words, or a memory checker objects at its end.
+  __device__ friend void atomic_store(packed_reference element, float4_e2m1fn value) noexcept;
+#endif
+
+ private:
+  float4_e2m1fn_x2* pair_;
+  int lane_;
+};
+
+#if defined(__CUDACC__)
+__device__ inline void atomic_store(packed_reference element, float4_e2m1fn value) noexcept {
+  const auto byte = static_cast<int>(detail::address_of(element.pair_) % 4);
+  auto* word = reinterpret_cast<unsigned*>(element.pair_ - byte);
+  const int shift = 8 * byte + 4 * element.lane_;
+  atomicAnd(word, ~(0xFU << shift));
+  atomicOr(word, unsigned{detail::bits_of(value)} << shift);
+}
+#endif
+
+namespace detail {
+
+template <>
+struct value_for<packed_reference> : identity<float4_e2m1fn> {};
+template <>
+struct layout<packed_reference> : float_layout<e2m1fn> {};
+
+template <class T>
+inline constexpr bool is_packed = is_same<remove_const_t<T>, float4_e2m1fn>;
+
+/// What a view of `T` points to.
+template <class T>
+using storage_t = conditional_t<is_packed<T>, const_like<T, float4_e2m1fn_x2>, T>;
+
+/// The element that lies `offset` elements, which may be negative, from the start of `data`.
+template <class T>
+FP4_HOST_DEVICE constexpr decltype(auto) element_at(storage_t<T>* data, i64 offset) noexcept {
+  if constexpr (!is_packed<T>) {
+    return data[offset];
+  } else if constexpr (is_const<T>) {
+    return data[offset >> 1][static_cast<int>(offset & 1)];
+  } else {
+    return packed_reference(data + (offset >> 1), static_cast<int>(offset & 1));
+  }
+}
+
+}  // namespace detail
+
+/// The random-access iterator of a view of rank 1. It stays valid after the view is gone.
+template <class T>
+class view_iterator {
+ public:
+  using value_type = detail::remove_const_t<T>;
+  using difference_type = index_t;
+  using reference = decltype(detail::element_at<T>(nullptr, 0));
+  using pointer = void;
+#if !defined(__CUDACC_RTC__)
+  using iterator_category = std::random_access_iterator_tag;
+#endif
+
+  constexpr view_iterator() noexcept = default;
+  FP4_HOST_DEVICE constexpr view_iterator(detail::storage_t<T>* data, index_t offset, index_t stride) noexcept
+      : data_(data), offset_(offset), stride_(stride) {}
+
+  // clang-format off
+  FP4_HOST_DEVICE constexpr reference operator[](index_t n) const noexcept { return detail::element_at<T>(data_, offset_ + (index_ + n) * stride_); }
+  FP4_HOST_DEVICE constexpr reference operator*() const noexcept { return (*this)[0]; }
+  FP4_HOST_DEVICE constexpr view_iterator& operator+=(index_t n) noexcept { index_ += n; return *this; }
+  FP4_HOST_DEVICE constexpr view_iterator& operator-=(index_t n) noexcept { return *this += -n; }
+  FP4_HOST_DEVICE constexpr view_iterator& operator++() noexcept { return *this += 1; }
+  FP4_HOST_DEVICE constexpr view_iterator& operator--() noexcept { return *this -= 1; }
+  FP4_HOST_DEVICE constexpr view_iterator operator++(int) noexcept { return ++*this - 1; }
+  FP4_HOST_DEVICE constexpr view_iterator operator--(int) noexcept { return --*this + 1; }
+  FP4_HOST_DEVICE friend constexpr view_iterator operator+(view_iterator i, index_t n) noexcept { return i += n; }
+  FP4_HOST_DEVICE friend constexpr view_iterator operator+(index_t n, view_iterator i) noexcept { return i += n; }
+  FP4_HOST_DEVICE friend constexpr view_iterator operator-(view_iterator i, index_t n) noexcept { return i -= n; }
+  FP4_HOST_DEVICE friend constexpr index_t operator-(view_iterator a, view_iterator b) noexcept { return a.index_ - b.index_; }
+  FP4_HOST_DEVICE friend constexpr bool operator==(view_iterator a, view_iterator b) noexcept { return a - b == 0; }
+  FP4_HOST_DEVICE friend constexpr bool operator!=(view_iterator a, view_iterator b) noexcept { return a - b != 0; }
+  FP4_HOST_DEVICE friend constexpr bool operator<(view_iterator a, view_iterator b) noexcept { return a - b < 0; }
+  FP4_HOST_DEVICE friend constexpr bool operator>(view_iterator a, view_iterator b) noexcept { return a - b > 0; }
+  FP4_HOST_DEVICE friend constexpr bool operator<=(view_iterator a, view_iterator b) noexcept { return a - b <= 0; }
+  FP4_HOST_DEVICE friend constexpr bool operator>=(view_iterator a, view_iterator b) noexcept { return a - b >= 0; }
+  // clang-format on
+
+ private:
+  detail::storage_t<T>* data_ = nullptr;
+  index_t offset_ = 0;
+  index_t stride_ = 0;
+  index_t index_ = 0;
+};
+
+FP4_END_NAMESPACE

@@ -1,0 +1,216 @@
+// Views of NVFP4 and MXFP4 tensors.
+#pragma once
+
+#include "fp4/block/quantize.hpp"
+#include "fp4/view/elementwise.hpp"
+
+FP4_BEGIN_NAMESPACE
+
+/// The block scales of one matrix, or of a window of one.
+template <class Scale>
+struct scale_grid {
+  Scale* data = nullptr;
+  scale_layout layout = scale_layout::row_major;
+  index_t pitch = 0;  ///< The blocks in a row of the whole matrix.
+  index_t first_row = 0;
+  index_t first_block = 0;
+  /// The rows and blocks to write: those of the window, and the padding beyond it if it reaches the matrix's edge.
+  index_t padded_rows = 0;
+  index_t padded_blocks = 0;
+
+  FP4_HOST_DEVICE constexpr Scale& operator()(index_t row, index_t block) const noexcept {
+    return data[scale_offset(first_row + row, first_block + block, pitch, layout)];
+  }
+};
+
+/// A matrix (`Rank` 2) or a stack of matrices (`Rank` 3), in memory that someone else owns: codes, block scales, and
+/// for NVFP4 a tensor scale for each matrix. All three lie on the host, or all on the device.
+///
+/// `Element` is `float4_e2m1fn`, const for read-only memory. Bad arguments give an empty view, as for `view`.
+template <class Scheme, class Element, int Rank>
+class scaled_view {
+  static_assert(Rank == 2 || Rank == 3, "a block-scaled tensor is a matrix or a stack of them; reshape the view");
+
+ public:
+  using scheme = Scheme;
+  using scale_type = detail::const_like<Element, typename Scheme::scale_type>;
+  using tensor_scale_type = detail::const_like<Element, fp4::tensor_scale>;
+
+  constexpr scaled_view() noexcept = default;
+
+  /// NVFP4. `scales` has `scale_count` elements for each matrix, and `global` points to a tensor scale for each.
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales, tensor_scale_type* global,
+                                        scale_layout layout = scale_layout::row_major) noexcept
+      : scaled_view(qdata, scales, layout, global) {
+    static_assert(Scheme::has_tensor_scale, "MXFP4 has no tensor scale; leave the argument out");
+  }
+
+  /// MXFP4.
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
+                                        scale_layout layout = scale_layout::row_major) noexcept
+      : scaled_view(qdata, scales, layout, nullptr) {
+    static_assert(!Scheme::has_tensor_scale, "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
+  }
+
+  /// A mutable view serves as a const one.
+  template <class Mutable, detail::enable_if_t<detail::is_same<const Mutable, Element> && !detail::is_same<Mutable, Element>> = 0>
+  FP4_HOST_DEVICE constexpr scaled_view(const scaled_view<Scheme, Mutable, Rank>& other) noexcept
+      : scaled_view(other.template with_qdata<Element, Rank>(other.qdata_)) {}
+
+  // clang-format off
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return Rank; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t extent(int dimension) const noexcept { return qdata_.extent(dimension); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t rows() const noexcept { return extent(Rank - 2); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t cols() const noexcept { return extent(Rank - 1); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t blocks_per_row() const noexcept { return block_count<Scheme>(cols()); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scale_layout layout() const noexcept { return grid_.layout; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr const view<Element, Rank>& qdata() const noexcept { return qdata_; }
+  /// The whole scale buffer of the matrices, also for a slice of their rows or columns.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> scales() const noexcept { return {grid_.data, {matrix_count() * scales_per_matrix_}}; }
+  /// One for each matrix of NVFP4, and none for MXFP4.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return {global_, {global_ != nullptr ? matrix_count() : 0}}; }
+  /// Whether it has only some rows or columns of a matrix, and so shares that one's tensor scale.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_window() const noexcept { return is_window_; }
+  FP4_HOST_DEVICE constexpr status validity() const noexcept { return qdata_.validity(); }
+  // clang-format on
+
+  /// The block scales of a matrix: `grid()(row, block)`.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr const scale_grid<scale_type>& grid() const noexcept {
+    static_assert(Rank == 2, "choose a matrix of the stack first, with []");
+    return grid_;
+  }
+
+  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr fp4::tensor_scale tensor_scale() const noexcept {
+    static_assert(Rank == 2, "choose a matrix of the stack first, with []");
+    return Scheme::has_tensor_scale ? *global_ : fp4::tensor_scale{};
+  }
+
+  /// One block of a matrix, at any alignment. The lanes that a short last block lacks are zero.
+  [[nodiscard]] FP4_HOST_DEVICE block<Scheme> load_block(index_t row, index_t index) const noexcept {
+    constexpr int size = Scheme::block_size;
+    const auto first = detail::start_of<const float4_e2m1fn>(qdata_) + (row * qdata_.stride(0) + index * size * qdata_.stride(1));
+    block<Scheme> result{{}, grid()(row, index)};
+    if (qdata_.stride(1) == 1 && !first.is_mid_byte() && (index + 1) * size <= cols()) {
+      result.codes = load<vec<float4_e2m1fn, size>>(first.bytes);
+      return result;
+    }
+    FP4_UNROLL
+    for (int lane = 0; lane < size; ++lane) {
+      if (index * size + lane < cols()) result.codes.set(lane, (first + lane * qdata_.stride(1)).read());
+    }
+    return result;
+  }
+
+  /// Zeroes this caller's share of the padding of swizzled scales. In a kernel, every thread calls it with its own
+  /// number below `callers`; nothing else is written, so no barrier is needed.
+  FP4_HOST_DEVICE constexpr void zero_padding(index_t caller = 0, index_t callers = 1) const noexcept {
+    const index_t spare_blocks = grid().padded_blocks - blocks_per_row();
+    for (index_t row = caller; spare_blocks != 0 && row < rows(); row += callers) {
+      for (index_t i = 0; i < spare_blocks; ++i) grid_(row, blocks_per_row() + i) = {};
+    }
+    const index_t spare_rows = grid_.padded_rows - rows();
+    for (index_t i = caller; spare_rows != 0 && i < 128 * grid_.padded_blocks; i += callers) {
+      if (i % 128 < spare_rows) grid_(rows() + i % 128, i / 128) = {};
+    }
+  }
+
+  /// Some matrices, rows or columns, as for a tensor-parallel shard. Columns are cut only between blocks.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view slice(int dimension, index_t begin, index_t end) const noexcept {
+    scaled_view result = with_qdata<Element, Rank>(qdata_.slice(dimension, begin, end));
+    if (!result.validity().ok()) return failed<Rank>(result.qdata_.fault_);
+    const bool to_the_edge = end == extent(dimension);
+    if (dimension == Rank - 1) {
+      if (begin % Scheme::block_size != 0 || (end % Scheme::block_size != 0 && !to_the_edge)) return failed<Rank>(detail::fault::split_block);
+      result.grid_.first_block += begin / Scheme::block_size;
+      result.grid_.padded_blocks = (to_the_edge ? grid_.padded_blocks : end / Scheme::block_size) - begin / Scheme::block_size;
+    } else if (dimension == Rank - 2) {
+      result.grid_.first_row += begin;
+      result.grid_.padded_rows = (to_the_edge ? grid_.padded_rows : end) - begin;
+    } else {
+      result.skip_matrices(begin);
+      return result;
+    }
+    result.is_window_ |= begin != 0 || !to_the_edge;
+    return result;
+  }
+
+  /// One matrix of a stack.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, Element, 2> operator[](index_t matrix) const noexcept {
+    static_assert(Rank == 3, "only a stack has matrices to choose from; use slice or load_block");
+    auto result = with_qdata<Element, 2>(qdata_.select(0, matrix));
+    if (result.qdata_.fault_ != detail::fault::none) return failed<2>(result.qdata_.fault_);
+    result.skip_matrices(matrix);
+    return result;
+  }
+
+  /// A matrix as a stack of one, and a stack as it is.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, Element, 3> as_stack() const noexcept {
+    if constexpr (Rank == 3) {
+      return *this;
+    } else {
+      return with_qdata<Element, 3>(qdata_.unsqueeze());
+    }
+  }
+
+ private:
+  template <class, class, int>
+  friend class scaled_view;
+
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales, scale_layout layout, tensor_scale_type* global) noexcept
+      : qdata_(qdata), global_(global) {
+    using detail::fault;
+    const index_t stored_rows = padded_rows(detail::smaller(rows(), detail::max_elements), layout);
+    grid_ = {scales.data_, layout, blocks_per_row(), 0, 0, stored_rows, padded_blocks(blocks_per_row(), layout)};
+    scales_per_matrix_ = detail::capped_product(grid_.padded_rows, grid_.padded_blocks);
+    fault problem = scales.fault_;
+    if (problem == fault::none && scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_)) problem = fault::scale_count;
+    if (!scales.is_contiguous()) problem = fault::strided_scales;
+    if (Scheme::has_tensor_scale && global == nullptr && matrix_count() != 0) problem = fault::no_tensor_scale;
+    if (layout != scale_layout::row_major && layout != scale_layout::swizzled) problem = fault::bad_layout;
+    if (problem != fault::none || qdata.fault_ != fault::none) *this = failed<Rank>(problem);
+  }
+
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t matrix_count() const noexcept { return Rank == 3 ? extent(0) : 1; }
+
+  FP4_HOST_DEVICE constexpr void skip_matrices(index_t count) noexcept {
+    grid_.data += count * scales_per_matrix_;
+    if constexpr (Scheme::has_tensor_scale) global_ += count;
+  }
+
+  template <class NewElement, int NewRank>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, NewElement, NewRank> with_qdata(const view<NewElement, NewRank>& qdata) const noexcept {
+    scaled_view<Scheme, NewElement, NewRank> result;
+    result.qdata_ = qdata;
+    result.grid_ = {grid_.data, grid_.layout, grid_.pitch, grid_.first_row, grid_.first_block, grid_.padded_rows, grid_.padded_blocks};
+    result.global_ = global_;
+    result.scales_per_matrix_ = scales_per_matrix_;
+    result.is_window_ = is_window_;
+    return result;
+  }
+
+  template <int NewRank>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, Element, NewRank> failed(detail::fault problem) const noexcept {
+    scaled_view<Scheme, Element, NewRank> result;
+    result.qdata_ = qdata_.template failed<NewRank>(problem);
+    return result;
+  }
+
+  view<Element, Rank> qdata_;
+  scale_grid<scale_type> grid_;
+  tensor_scale_type* global_ = nullptr;
+  index_t scales_per_matrix_ = 0;
+  bool is_window_ = false;
+};
+
+using nvfp4_view = scaled_view<nvfp4, float4_e2m1fn, 2>;
+using mxfp4_view = scaled_view<mxfp4, float4_e2m1fn, 2>;
+using nvfp4_const_view = scaled_view<nvfp4, const float4_e2m1fn, 2>;
+using mxfp4_const_view = scaled_view<mxfp4, const float4_e2m1fn, 2>;
+using nvfp4_stack_view = scaled_view<nvfp4, float4_e2m1fn, 3>;
+using mxfp4_stack_view = scaled_view<mxfp4, float4_e2m1fn, 3>;
+using nvfp4_const_stack_view = scaled_view<nvfp4, const float4_e2m1fn, 3>;
+using mxfp4_const_stack_view = scaled_view<mxfp4, const float4_e2m1fn, 3>;
+
+FP4_END_NAMESPACE

@@ -1,0 +1,97 @@
+// dims: the extents or strides of a view, and the arithmetic on them that must not overflow.
+#pragma once
+
+#include "fp4/view/status.hpp"
+
+FP4_BEGIN_NAMESPACE
+
+/// One number for each dimension, outermost first, from any integer types: `{rows, cols}`.
+template <int Rank>
+class dims {
+  static_assert(Rank >= 1, "a view has at least one dimension");
+
+ public:
+  constexpr dims() noexcept = default;
+
+  template <class... Integers, detail::enable_if_t<sizeof...(Integers) == Rank && (detail::is_integer<Integers> && ...)> = 0>
+  FP4_HOST_DEVICE constexpr dims(Integers... values) noexcept : values_{{static_cast<index_t>(values)...}} {}
+
+  FP4_HOST_DEVICE constexpr index_t& operator[](int dimension) noexcept { return values_[dimension]; }
+  FP4_HOST_DEVICE constexpr index_t operator[](int dimension) const noexcept { return values_[dimension]; }
+
+  FP4_HOST_DEVICE friend constexpr bool operator==(const dims& a, const dims& b) noexcept {
+    bool equal = true;
+    for (int d = 0; d < Rank; ++d) equal &= a[d] == b[d];
+    return equal;
+  }
+  FP4_HOST_DEVICE friend constexpr bool operator!=(const dims& a, const dims& b) noexcept { return !(a == b); }
+
+ private:
+  detail::array<index_t, Rank> values_{};
+};
+
+namespace detail {
+
+/// No view counts or spans more elements than this, so sums of a few offsets in nibbles fit 64 bits.
+inline constexpr i64 max_elements = i64{1} << 56;
+
+/// The product of two numbers that are not negative, or something above `max_elements` if it is.
+FP4_HOST_DEVICE constexpr i64 capped_product(i64 a, i64 b) noexcept {
+  const bool fits = ((a | b) >> 28) == 0 || b == 0 || a <= max_elements / b;
+  return fits ? a * b : max_elements + 1;
+}
+
+FP4_HOST_DEVICE constexpr i64 absolute(i64 x) noexcept { return x < 0 ? -larger(x, -max_elements - 1) : x; }
+
+template <int Rank>
+FP4_HOST_DEVICE constexpr i64 element_count(const dims<Rank>& extents) noexcept {
+  i64 count = larger<i64>(extents[0], 0);
+  for (int d = 1; d < Rank; ++d) count = capped_product(count, larger<i64>(extents[d], 0));
+  return count;
+}
+
+/// Row-major with no gaps, so FP4 rows of odd length share a byte.
+template <int Rank>
+FP4_HOST_DEVICE constexpr dims<Rank> dense_strides(const dims<Rank>& extents) noexcept {
+  dims<Rank> strides;
+  strides[Rank - 1] = 1;
+  for (int d = Rank - 1; d > 0; --d) strides[d - 1] = capped_product(strides[d], larger<i64>(extents[d], 1));
+  return strides;
+}
+
+template <int Rank>
+FP4_HOST_DEVICE constexpr fault check_shape(const dims<Rank>& extents, const dims<Rank>& strides) noexcept {
+  i64 span = 0;
+  for (int d = 0; d < Rank; ++d) {
+    if (extents[d] < 0) return fault::negative_extent;
+    span += capped_product(larger<i64>(extents[d] - 1, 0), absolute(strides[d]));
+  }
+  const i64 count = element_count(extents);
+  return count > max_elements || (count != 0 && span > max_elements) ? fault::too_large : fault::none;
+}
+
+/// Finds strides under which `extents` visits the same elements in the same order. The element counts are equal and
+/// not zero.
+template <int Rank, int OldRank>
+FP4_HOST_DEVICE constexpr bool restride(const dims<OldRank>& old_extents, const dims<OldRank>& old_strides,
+                                        const dims<Rank>& extents, dims<Rank>& strides) noexcept {
+  // From the inside out, old dimensions join a run of `length` evenly spaced elements, which new ones use up.
+  int old = OldRank;
+  i64 length = 1;
+  i64 stride = 1;
+  for (int d = Rank - 1; d >= 0; --d) {
+    while (length % extents[d] != 0) {
+      if (old_extents[--old] == 1) continue;
+      if (length == 1) stride = old_strides[old];
+      if (old_strides[old] != stride * length) return false;
+      length *= old_extents[old];
+    }
+    strides[d] = stride;
+    stride *= extents[d];
+    length /= extents[d];
+  }
+  return true;
+}
+
+}  // namespace detail
+FP4_END_NAMESPACE

@@ -1,0 +1,2 @@
+// matvec on the GPU.
+#include "blocks/matvec_tests.hpp"

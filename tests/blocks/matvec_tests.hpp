@@ -1,0 +1,112 @@
+// matvec against sums of doubles, on whichever backend includes this.
+#pragma once
+
+#include "support/tensors.hpp"
+
+namespace {
+
+class Matvec : public BackendTest {};
+INSTANTIATE_FOR_BACKENDS(Matvec);
+
+template <class Scheme>
+tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random, placement how) {
+  tensor<Scheme> weights({1, rows, cols}, random_layout(random), random, how);
+  for (index_t i = 0; i < rows * weights.blocks; ++i) {  // the padding stays NaN
+    weights.scale(i / weights.blocks, i % weights.blocks) = static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));
+  }
+  if (Scheme::has_tensor_scale) weights.globals[0] = fp4::tensor_scale::from_multiplier(3.3e-4F);
+  return weights;
+}
+
+/// Expects the product with the columns from `left` on to be within `tolerance` times the sum of the terms' sizes.
+/// With int8 activations, each activation counts as the largest.
+template <class Scheme, class In, class Out, class... Form>
+void expect_product(tensor<Scheme>& weights, const window<In>& x, window<Out> y, index_t left, double tolerance, Form... form) {
+  const index_t rows = weights.codes.extents[1];
+  const index_t cols = weights.codes.extents[2];
+  const typename tensor<Scheme>::placed stored(weights);
+  const buffer<std::uint8_t> in(x.memory);
+  const buffer<std::uint8_t> out(y.memory);
+  ASSERT_OK(ops::matvec(stored.view[0].slice(1, left, cols), x.in(in)[0].slice(1, left, cols), y.in(out)[0], form...));
+  double largest = 0;
+  for (index_t i = 0; i < x.size(); ++i) largest = std::max(largest, std::abs(value_of(x.get(i))));
+  window<Out> actual = y;
+  actual.memory = out.download();
+  for (index_t i = 0; i < y.size(); ++i) {
+    double sum = 0;
+    double size = 0;
+    for (index_t col = left; col < cols; ++col) {
+      const double term = weights.value(i % rows * cols + col) * value_of(x.get(i / rows * cols + col));
+      sum += term;
+      size += sizeof...(form) == 0 ? std::abs(term) : std::abs(weights.value(i % rows * cols + col)) * largest;
+    }
+    const double result = value_of(actual.get(i));
+    ASSERT_TRUE(std::isnan(sum) ? std::isnan(result) : std::abs(result - sum) <= tolerance * size) << result << " for " << sum << " at " << i << ": " << weights.codes.describe();
+    y.set(i, actual.get(i));
+  }
+  ASSERT_TRUE(same_bytes(actual.memory, y.memory)) << "written outside the result";
+}
+
+template <class T>
+window<T> random_vectors(index_t batch, index_t cols, double sigma, random_source& random, placement how = placement::dense) {
+  window<T> x({1, batch, cols}, random, how);
+  for (index_t i = 0; i < x.size(); ++i) x.set(i, nearest<T>(random.normal() * sigma));
+  return x;
+}
+
+template <class Scheme, class In, class Out = float, class... Form>
+void expect_any_shape(double tolerance, Form... form) {
+  random_source random(sizeof(In) + Scheme::block_size);
+  for (int round = 0; round < (on_gpu ? 16 : 40); ++round) {
+    const placement how = round % 2 == 0 ? placement::dense : placement::random;
+    const index_t cols = round == 1 ? 0 : round % 4 == 0 ? 32 * (1 + random.below(round == 4 ? 700 : 90)) : 1 + random.below(random.one_in(4) ? 9000 : 700);
+    const index_t rows = round == 2 ? 1100 : 1 + random.below(cols > 3000 ? 20 : 50);
+    const index_t batch = random.one_in(2) ? 1 : 1 + random.below(10);
+    auto weights = random_weights<Scheme>(rows, cols, random, how);
+    if (cols != 0 && random.one_in(3)) weights.scale(random.below(rows), random.below(weights.blocks)) = Scheme::has_tensor_scale ? 0x7F : 0xFF;
+    const index_t left = random.one_in(3) ? std::min(random.below(9), cols / 32) * 32 : 0;
+    expect_product(weights, random_vectors<In>(batch, cols, 1, random, how), window<Out>({1, batch, rows}, random, how), left, tolerance, form...);
+  }
+}
+
+TEST_P(Matvec, MatchesDoublesForAnyShape) {
+  expect_any_shape<fp4::nvfp4, float>(5e-7);
+  expect_any_shape<fp4::nvfp4, bf16>(5e-7);
+  expect_any_shape<fp4::mxfp4, float>(5e-7);
+  expect_any_shape<fp4::mxfp4, f16>(5e-7);
+  expect_any_shape<fp4::nvfp4, f16, bf16>(0x1p-8);
+}
+
+TEST_P(Matvec, DoesNotOverflowOrUnderflowOnTheWay) {
+  random_source random(2);
+  for (const auto& [sigma, global] : {std::pair{3e37, 1e-30F}, std::pair{1e-30, 1e28F}, std::pair{1e30, 1e-33F}}) {
+    for (const index_t cols : {1024, 1000}) {
+      auto weights = random_weights<fp4::nvfp4>(20, cols, random, placement::dense);
+      weights.globals[0] = fp4::tensor_scale::from_multiplier(global);
+      expect_product(weights, random_vectors<float>(1, cols, sigma, random), window<float>({1, 1, 20}, random), 0, 5e-7);
+    }
+  }
+}
+
+TEST_P(Matvec, StaysAccurateOverLongRowsOfOneSign) {
+  random_source random(3);
+  constexpr index_t cols = 300'032;
+  auto weights = random_weights<fp4::nvfp4>(2, cols, random, placement::dense);
+  for (auto& byte : weights.codes.memory) byte &= 0x77;
+  window<float> x({1, 1, cols}, random, placement::dense);
+  for (index_t i = 0; i < cols; ++i) x.set(i, static_cast<float>(std::abs(random.normal())));
+  expect_product(weights, x, window<float>({1, 1, 2}, random), 0, 5e-6);
+}
+
+TEST_P(Matvec, NamesBadInput) {
+  random_source random(4);
+  const tensor<fp4::nvfp4>::placed stored(random_weights<fp4::nvfp4>(3, 32, random, placement::dense));
+  const buffer<float> memory(std::vector<float>(40, 1));
+  const fp4::view<float, 1> floats(memory.data(), {40});
+  EXPECT_FAILURE("shapes", ops::matvec(stored.view[0], floats.slice(0, 0, 31), floats.slice(0, 32, 35)));
+  EXPECT_FAILURE("shapes", ops::matvec(stored.view[0], floats.slice(0, 0, 32), floats.slice(0, 32, 36)));
+  EXPECT_FAILURE("overlaps", ops::matvec(stored.view[0], floats.slice(0, 0, 32), floats.slice(0, 31, 34)));
+  EXPECT_EQ(memory.download(), std::vector<float>(40, 1));
+}
+
+}  // namespace
