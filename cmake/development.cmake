@@ -51,3 +51,10 @@ function(fp4_add_executable name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE fp4::fp4 fp4_warnings)
 endfunction()
+
+# CUTLASS needs the toolkit's headers even on the host. Toolkit 13 keeps libcu++ in a folder of its own.
+if(fp4_cuda)
+  add_library(fp4_cuda_headers INTERFACE)
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE fp4_cccl_dirs)
+  target_include_directories(fp4_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${fp4_cccl_dirs})
+endif()

@@ -114,25 +114,23 @@ contenders with_peers(shape size, contenders entries, Make make) {
   return entries;
 }
 
+template <class To, class From, class Library>
+void convert_with(Library /*library*/, const std::uint8_t* in, index_t at, index_t count, cudaStream_t stream) {
+  // 128 bits of the wider side, but CUTLASS takes no fewer than 8 lanes.
+  constexpr int n = std::is_same_v<Library, with_cuda> ? 16 / std::max(sizeof(To), sizeof(From)) : 8;
+  peer::convert<Library><<<static_cast<unsigned>(count / (peer::threads * peer::chunks_per_thread * n)), peer::threads, 0, stream>>>(
+      reinterpret_cast<const fp4::vec<From, n>*>(in) + at / n, reinterpret_cast<fp4::vec<To, n>*>(gpu.output) + at / n);
+}
+
 template <class T>
 void add_conversions(const std::string& type, shape size) {
-  constexpr int n = 16 / sizeof(T);
   const index_t count = size.size();
-  const auto ctas = static_cast<unsigned>(count / (peer::threads * peer::chunks_per_thread * n));
-  using wide_chunk = fp4::vec<T, n>;
-  using code_chunk = fp4::vec<f4, n>;
   add<T>("convert " + type + " to fp4", size, sizeof(T) + 0.5,
-         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(wide<T>(gpu.wide, at, size), packed(gpu.output, at, size), gpu.stream)); })}}, [=](auto library) {
-           return timed<T>(count, [=](index_t at) {
-             peer::convert<decltype(library)><<<ctas, peer::threads, 0, gpu.stream>>>(reinterpret_cast<wide_chunk*>(gpu.wide) + at / n, reinterpret_cast<code_chunk*>(gpu.output) + at / n);
-           });
-         }));
+         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(wide<T>(gpu.wide, at, size), packed(gpu.output, at, size), gpu.stream)); })}},
+         [=](auto library) { return timed<T>(count, [=](index_t at) { convert_with<f4, T>(library, gpu.wide, at, count, gpu.stream); }); }));
   add<T>("convert fp4 to " + type, size, sizeof(T) + 0.5,
-         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(packed(gpu.codes, at, size), wide<T>(gpu.output, at, size), gpu.stream)); })}}, [=](auto library) {
-           return timed<T>(count, [=](index_t at) {
-             peer::convert<decltype(library)><<<ctas, peer::threads, 0, gpu.stream>>>(reinterpret_cast<code_chunk*>(gpu.codes) + at / n, reinterpret_cast<wide_chunk*>(gpu.output) + at / n);
-           });
-         }));
+         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(packed(gpu.codes, at, size), wide<T>(gpu.output, at, size), gpu.stream)); })}},
+         [=](auto library) { return timed<T>(count, [=](index_t at) { convert_with<T, f4>(library, gpu.codes, at, count, gpu.stream); }); }));
 }
 
 void add_arrays(shape size) {

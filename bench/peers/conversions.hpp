@@ -11,6 +11,14 @@
 #include <type_traits>
 
 #if defined(WITH_CUTLASS)
+#if !defined(__CUDACC__)
+// CUTLASS's device-only templates name these, which a host compiler must at least have seen.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+int __dp4a(...);
+unsigned __byte_perm(...);
+__half2 __hfma2(...);
+// NOLINTEND(bugprone-reserved-identifier)
+#endif
 #include <cutlass/numeric_conversion.h>
 #endif
 
@@ -42,6 +50,8 @@ struct with_cuda {
   FP4_HOST_DEVICE static __nv_fp4x2_storage_t encode(fp4::vec<From, 2> pair, cudaRoundMode mode) {
     if constexpr (std::is_same_v<From, fp4::float16>) {
       return __nv_cvt_halfraw2_to_fp4x2(fp4::reinterpret<__half2_raw>(pair), __NV_E2M1, mode);
+    } else if constexpr (std::is_same_v<From, fp4::float8_e4m3fn>) {
+      return __nv_cvt_halfraw2_to_fp4x2(__nv_cvt_fp8x2_to_halfraw2(fp4::reinterpret<__nv_fp8x2_storage_t>(pair), __NV_E4M3), __NV_E2M1, mode);
     } else if constexpr (std::is_same_v<From, fp4::bfloat16>) {
       return __nv_cvt_bfloat16raw2_to_fp4x2(fp4::reinterpret<__nv_bfloat162_raw>(pair), __NV_E2M1, mode);
     } else {

@@ -58,11 +58,18 @@ struct scale_rule<nvfp4, Recipe> {
   static constexpr bool tries_below = true;
 
   tensor_scale stored;
-  float inverse = 0;  // of the tensor scale, for the recipes that multiply
+  // Derived from the tensor scale g. The standard recipe has 6 * g; torchao 1 / g; TransformerEngine G / 6 and 1 / G,
+  // where G is its own 1 / g.
+  float for_scale = 0;
+  float for_factor = 0;
   float largest_scale = largest_e4m3;
 
   FP4_HOST_DEVICE constexpr explicit scale_rule(tensor_scale given) noexcept : stored(given) {
-    if constexpr (!divides) inverse = least(real(given.divisor()), largest_float).value;
+    if constexpr (divides) {
+      for_scale = times(largest_code, given.multiplier());
+    } else {
+      use_inverse(given.divisor());
+    }
     // Under a huge tensor scale, stop at the block scale whose largest value is still finite.
     if (real(given.multiplier()).bits() > real(0x1p116F).bits() && !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
       largest_scale = cast<float>(cast<float8_e4m3fn>(over(0x1.55555p125F, given.multiplier()), toward_zero));  // under FLT_MAX / 6
@@ -73,11 +80,18 @@ struct scale_rule<nvfp4, Recipe> {
     scale_rule rule(tensor_scale::from_amax(amax));
     if constexpr (is_transformer_engine) {
       if (bits_of(amax) == 0) return rule;
-      rule.inverse = least(real(largest_code * largest_e4m3) / amax, largest_float).value;
+      const float inverse = over(largest_code * largest_e4m3, amax);
+      rule.use_inverse(inverse);
       // Where TransformerEngine's quotient overflows, the stored scale follows the one that the codes were made with.
-      if (bits_of(rule.inverse) == bits_of(largest_float)) rule.stored = tensor_scale::from_divisor(rule.inverse);
+      if (bits_of(inverse) == e8m23::max_ordered) rule.stored = tensor_scale::from_multiplier(rule.for_factor);
     }
     return rule;
+  }
+
+  FP4_HOST_DEVICE constexpr void use_inverse(float inverse) noexcept {
+    const float finite = least(real(inverse), largest_float).value;
+    if constexpr (is_transformer_engine) for_scale = times(finite, 1 / largest_code);
+    for_factor = is_torchao ? finite : over(1.0F, finite);
   }
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return stored.is_valid(); }
@@ -89,9 +103,9 @@ struct scale_rule<nvfp4, Recipe> {
     if constexpr (is_torchao) {
       exact = greatest(amax / largest_code / stored.multiplier(), 0x1p-6F);
     } else if constexpr (is_transformer_engine) {
-      exact = amax * times(inverse, 1 / largest_code);
+      exact = amax * for_scale;
     } else {
-      exact = amax / times(largest_code, stored.multiplier());
+      exact = amax / for_scale;
       exact = greatest(if_less(exact, smallest_float, 1.0F, exact), 0x1p-9F);
     }
     return round_to<e4m3fn>(least(exact, largest_scale));
@@ -101,9 +115,9 @@ struct scale_rule<nvfp4, Recipe> {
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
     if constexpr (is_torchao) {
-      return least(inverse / scale, largest_float);
+      return least(for_factor / scale, largest_float);
     } else if constexpr (is_transformer_engine) {
-      return least(1.0F / (scale * over(1.0F, inverse)), largest_float);
+      return least(1.0F / (scale * for_factor), largest_float);
     } else {
       return unit_for(scale);
     }

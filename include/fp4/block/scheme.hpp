@@ -91,6 +91,11 @@ template <class Scheme>
   return padded_rows(rows, layout) * padded_blocks(block_count<Scheme>(cols), layout);
 }
 
+namespace detail {
+/// The distance between the fours of scales in one swizzled row: a tile's size.
+inline constexpr int swizzled_scale_step = 512;
+}  // namespace detail
+
 /// Where the scale of a block lies, in a matrix with `blocks_per_row` blocks in each row.
 ///
 /// A swizzled tile is 32 lines of 16 bytes. Line i has the four scales of rows i, i + 32, i + 64 and i + 96.
@@ -98,7 +103,7 @@ template <class Scheme>
   if (layout == scale_layout::row_major) return row * blocks_per_row + block;
   const index_t tile = (row >> 7) * ((blocks_per_row + 3) >> 2) + (block >> 2);
   const auto in_tile = static_cast<int>(row);
-  return tile * 512 + ((in_tile & 31) * 16 + (in_tile >> 5 & 3) * 4 + static_cast<int>(block & 3));
+  return tile * detail::swizzled_scale_step + ((in_tile & 31) * 16 + (in_tile >> 5 & 3) * 4 + static_cast<int>(block & 3));
 }
 
 FP4_END_NAMESPACE

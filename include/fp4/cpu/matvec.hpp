@@ -14,6 +14,8 @@ class matvec_worker {
   static constexpr i64 band_rows = 1024;
   /// Rows that run together hide each other's latency.
   static constexpr int rows_at_once = Batch == 1 ? 4 : 2;
+  /// They lie 32 apart in a strip: each reads memory as one long stream, and their swizzled scales share cache lines.
+  static constexpr i64 strip_rows = 32 * rows_at_once;
   static_assert(panel_cols % panel_granule == 0);
 
  public:
@@ -30,7 +32,7 @@ class matvec_worker {
       for (i64 left = 0; left < cols; left += panel_cols) {
         const i64 count = smaller(panel_cols, cols - left);
         if (top == first_row || cols > panel_cols) prepare(in.slice(1, left, left + count));
-        add_panel(top, rows, left, count);
+        for (i64 row = 0; row < rows; row += strip_rows) add_strip(top + row, smaller(strip_rows, rows - row), left, count, sums_ + row);
       }
       for (i64 b = 0; b < out.extent(0); ++b) {
         using lane = lane_t<format_of<Out>>;
@@ -63,13 +65,13 @@ class matvec_worker {
     }
   }
 
-  void add_panel(i64 top, i64 rows, i64 left, i64 count) noexcept {
+  void add_strip(i64 top, i64 rows, i64 left, i64 count, double (*totals)[Batch]) noexcept {
     const auto& grid = weights_.grid();
     const view<const float4_e2m1fn, 2>& codes = weights_.qdata();
     const i64 first_block = left / Scheme::block_size;
     const bool swizzled = grid.layout == scale_layout::swizzled;
     const bool stages_scales = swizzled && grid.first_block % 4 != 0;
-    // The rows that run together lie far apart, so that each reads memory as one long stream.
+    
     const i64 spacing = divide_up(rows, rows_at_once);
     for (i64 i = 0; i < spacing; ++i) {
       array<weight_row, rows_at_once> together;
@@ -87,10 +89,10 @@ class matvec_worker {
         }
       }
       const auto sums = dispatch([&](auto set) {
-        return dot_rows<Scheme, Int8, rows_at_once, Batch>(set, together, swizzled && !stages_scales ? 512 : 4, panels_[0], panel_cols, count);
+        return dot_rows<Scheme, Int8, rows_at_once, Batch>(set, together, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0], panel_cols, count);
       });
       for (int r = 0; r < rows_at_once && i + r * spacing < rows; ++r) {
-        for (int b = 0; b < Batch; ++b) sums_[i + r * spacing][b] += sums[r * Batch + b] * restore_[b];
+        for (int b = 0; b < Batch; ++b) totals[i + r * spacing][b] += sums[r * Batch + b] * restore_[b];
       }
     }
   }

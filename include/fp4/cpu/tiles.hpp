@@ -75,13 +75,17 @@ FP4_INLINE void move_scales(const scale_grid<Scale>& grid, i64 row, i64 first, i
     }
   };
   if (grid.layout == scale_layout::row_major) return move(&grid(row, first), 0, static_cast<u64>(count));
-  i64 i = 0;
-  for (; i < count && (grid.first_block + first + i) % 4 != 0; ++i) move(&grid(row, first + i), i, 1);
-  if (i == count) return;
-  Scale* const fours = &grid(row, first + i);
-  const i64 start = i;
-  for (; i + 4 <= count; i += 4) move(fours + (i - start) * 128, i, 4);
-  for (; i < count; ++i) move(&grid(row, first + i), i, 1);
+  const i64 head = smaller(count, -(grid.first_block + first) & 3);
+  for (i64 i = 0; i < head; ++i) move(&grid(row, first + i), i, 1);
+  if (head == count) return;
+  Scale* fours = &grid(row, first + head);
+  i64 i = head;
+  for (; i + 16 <= count; i += 16, fours += 4 * swizzled_scale_step) {
+    FP4_SIMD_UNROLL
+    for (i64 j = 0; j < 4; ++j) move(fours + j * swizzled_scale_step, i + 4 * j, 4);
+  }
+  for (; i + 4 <= count; i += 4, fours += swizzled_scale_step) move(fours, i, 4);
+  for (i64 j = 0; i + j < count; ++j) move(fours + j, i + j, 1);
 }
 
 /// The scales of one tile, as `element_run` has its elements.
@@ -102,8 +106,13 @@ class scale_run {
  private:
   template <bool ToGrid>
   void move() noexcept {
-    const i64 blocks = tile_.blocks();
-    for (i64 row = 0; row < tile_.rows && !direct_; ++row) move_scales<ToGrid>(grid_, tile_.top + row, tile_.first_block(), blocks, staged_.bytes + row * blocks);
+    if (direct_) return;
+    // Copies, which the stores of bytes cannot alias.
+    const scale_grid<Scale> grid = grid_;
+    const block_tile<Scheme> tile = tile_;
+    const i64 first = tile.first_block();
+    const i64 blocks = tile.blocks();
+    for (i64 row = 0; row < tile.rows; ++row) move_scales<ToGrid>(grid, tile.top + row, first, blocks, staged_.bytes + row * blocks);
   }
 
   stage<tile_capacity / Scheme::block_size> staged_;

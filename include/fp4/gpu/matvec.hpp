@@ -115,7 +115,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   const auto warps = static_cast<int>(blockDim.x / warp_lanes);
 
   // Scales of one row come in fours, which lie 4 bytes apart or a tile apart.
-  const int scale_step = weights.layout() == scale_layout::swizzled ? 512 : 4;
+  const int scale_step = weights.layout() == scale_layout::swizzled ? swizzled_scale_step : 4;
   const int own_block = warp_in_cta() * (strip_cols / Scheme::block_size) + t * scales_per_chunk;
   array<const u8*, 2> codes;
   array<const u8*, 2> scales;

@@ -13,8 +13,7 @@ namespace avx2 {
 
 inline constexpr int width = 32;
 #include "fp4/cpu/simd/vectors.inc"
-// after the vector types
-#include "fp4/cpu/simd/unmasked.inc"
+
 
 template <class V>
 FP4_SIMD __m256i raw(V x) noexcept {
@@ -33,6 +32,9 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 
 FP4_SIMD bool any(u32v x) noexcept { return _mm256_testz_si256(raw(x), raw(x)) == 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm256_subs_epu16(raw(a), raw(b))); }
+FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
+  return count == 0 ? x : as<u16v>(_mm256_mulhi_epu16(raw(x), raw(u16v{} + static_cast<u16>(0x10000 >> 4 * count))));
+}
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm_cvtepi8_epi16(as<__m128i>(x))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm256_cvtepu16_epi32(as<__m128i>(x))); }
 FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept { return as<u16v>(_mm256_set_m128i(as<__m128i>(b), as<__m128i>(a))); }
@@ -60,11 +62,19 @@ FP4_SIMD two<V> zip(V a, V b) noexcept {
 template <u32 LaneSize>
 constexpr auto evens_first = tabulate<u8, 32>([](u32 i) { return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize; });
 
+FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
+  return {as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)), as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))};
+}
+
+FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
+  return {as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x20)), as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x31))};
+}
+
 template <class V>
 FP4_SIMD two<V> unzip(V a, V b) noexcept {
   if constexpr (sizeof(a[0]) == 4) {
-    return {as<V>(swap_middle_quarters(raw(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)))),
-            as<V>(swap_middle_quarters(raw(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))))};
+    const two<u32v> halves = unzip_within_quads(as<u32v>(a), as<u32v>(b));
+    return {as<V>(swap_middle_quarters(raw(halves.first))), as<V>(swap_middle_quarters(raw(halves.second)))};
   } else {
     const auto order = read<__m256i>(&evens_first<sizeof(a[0])>);
     const __m256i x = _mm256_shuffle_epi8(raw(a), order);
@@ -98,6 +108,8 @@ FP4_SIMD f32v decode_floats(u32v codes) noexcept {
 FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept {
   return sums + as<i32v>(_mm256_madd_epi16(_mm256_maddubs_epi16(raw(a), raw(b)), _mm256_set1_epi16(1)));
 }
+
+#include "fp4/cpu/simd/unmasked.inc"
 
 #include "fp4/cpu/simd/loops.inc"
 

@@ -38,6 +38,11 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 FP4_SIMD bool any(u32v x) noexcept { return _mm512_test_epi32_mask(raw(x), raw(x)) != 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm512_subs_epu16(raw(a), raw(b))); }
 
+/// Shifts right by 0 to 3 nibbles. A multiplication does it, since shifts compete with permutes for the same units.
+FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
+  return count == 0 ? x : as<u16v>(_mm512_mulhi_epu16(raw(x), raw(u16v{} + static_cast<u16>(0x10000 >> 4 * count))));
+}
+
 /// The first `float_lanes` bytes, with their signs extended.
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm256_cvtepi8_epi16(as<__m128i>(x))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm512_cvtepu16_epi32(as<__m256i>(x))); }
@@ -84,6 +89,18 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
   return {shuffle<false, 0>(a, b), shuffle<false, 1>(a, b)};
 }
 
+// Shuffles that stay within 128 bits run twice as often as those that cross, so hot loops prefer the next one.
+
+/// `unzip` of 32-bit lanes within each 128 bits.
+FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
+  return {as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0x88)), as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0xDD))};
+}
+
+/// `unzip` of 128-bit lanes.
+FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
+  return {as<u32v>(_mm512_shuffle_i32x4(raw(a), raw(b), 0x88)), as<u32v>(_mm512_shuffle_i32x4(raw(a), raw(b), 0xDD))};
+}
+
 /// The lanes of a and then b, clamped to a signed byte.
 FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
   return as<i8v>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi16(raw(a), raw(b))));
@@ -112,6 +129,14 @@ inline constexpr auto float_bits = tabulate<u32, 16>([](u32 code) { return decod
 
 /// The value of the code in the low nibble of each lane.
 FP4_SIMD f32v decode_floats(u32v codes) noexcept { return _mm512_permutexvar_ps(raw(codes), read<__m512>(&float_bits)); }
+
+inline constexpr auto bfloat16_bits = tabulate<u16, 32>([](u32 code) { return decode_e2m1<e8m7>(static_cast<u8>(code)); });
+
+/// The values of the codes in the low nibbles of the two halves of each lane.
+FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept {
+  const auto pairs = as<u32v>(_mm512_permutexvar_epi16(raw(codes), read<__m512i>(&bfloat16_bits)));
+  return {as<f32v>(pairs << 16), as<f32v>(pairs & 0xFFFF0000)};
+}
 
 /// Adds to each lane the products of its four bytes. Those of `a` are below 64.
 FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept { return as<i32v>(_mm512_dpbusd_epi32(raw(sums), raw(a), raw(b))); }
@@ -143,6 +168,56 @@ FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
     codes = _mm512_mask_mov_epi8(codes, _mm512_movepi8_mask(raw(high)), look_up_wide(codes_by_key<Format, Rounding, true, SignedZero>, key));
   }
   return as<u8v>(_mm512_ternarylogic_epi32(codes, raw(as<u16v>(high) >> 4), _mm512_set1_epi8(7), a_and_b_or_c));
+}
+
+/// The low halves of the lanes of a and b in turn, and the high halves.
+template <u32 HalfSize>
+FP4_SIMD two<u8v> split_lanes(u8v a, u8v b) noexcept {
+  static constexpr auto swap_halves = tabulate<u8, 64>([](u32 i) { return i % 16 ^ HalfSize; });
+  constexpr __mmask64 low = HalfSize == 1 ? 0x5555555555555555 : 0x3333333333333333;
+  return {as<u8v>(_mm512_mask_shuffle_epi8(raw(a), ~low, raw(b), read<__m512i>(&swap_halves))),
+          as<u8v>(_mm512_mask_shuffle_epi8(raw(b), low, raw(a), read<__m512i>(&swap_halves)))};
+}
+
+template <class Format, class Rounding, bool SignedZero>
+FP4_SIMD u8v encode_words_by_key(u16v a, u16v b) noexcept {
+  static constexpr auto in_order = tabulate<u8, 64>([](u32 i) { return i % 32 * 2 + i / 32; });
+  const two<u8v> bytes = split_lanes<1>(as<u8v>(a), as<u8v>(b));
+  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order), raw(encode_by_key<Format, Rounding, SignedZero>(bytes.second, bytes.first))));
+}
+
+template <bool Exact>
+FP4_SIMD u8v high_halves_in_turn(f32v a, f32v b) noexcept {
+  const two<u8v> halves = split_lanes<2>(as<u8v>(a), as<u8v>(b));
+  return Exact ? halves.second : halves.second | as<u8v>(lane_min(as<u16v>(halves.first), u16v{} + 1));
+}
+
+template <class Rounding, bool SignedZero, bool Exact>
+FP4_SIMD u8v encode_floats_by_key(f32v a, f32v b, f32v c, f32v d) noexcept {
+  static constexpr auto in_order = tabulate<u8, 64>([](u32 i) { return i % 16 * 4 + i / 16; });
+  const two<u8v> bytes = split_lanes<1>(high_halves_in_turn<Exact>(a, c), high_halves_in_turn<Exact>(b, d));
+  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order), raw(encode_by_key<e8m7, Rounding, SignedZero>(bytes.second, bytes.first))));
+}
+
+/// The 16-bit values of 32 codes. Each block has a word of `multiples`: its unit, and 1.5 times its unit.
+template <class Format, int BlockSize>
+FP4_SIMD u16v decode_from_multiples(const u8* codes, const u32* multiples) noexcept {
+  // A table of 16 values for each half of the lanes: one of the multiples, with a code's exponent and sign added.
+  static constexpr auto choice = tabulate<u16, 32>([](u32 i) { return 0x0100 + 0x0202 * (i / BlockSize * 2 + (i % 8 > 2 ? i % 2 : 0)); });
+  static constexpr auto addend = tabulate<u16, 32>([](u32 i) {
+    const u32 value = decode_e2m1<Format>(static_cast<u8>(i)) & ~u32{Format::mantissa_mask};
+    return i % 8 == 0 ? value : value - power_of_two<Format>(0);
+  });
+  constexpr __mmask32 not_zero = 0xFEFEFEFE;
+  const __m512i words = BlockSize == 16 ? _mm512_set1_epi64(read<i64>(multiples)) : _mm512_set1_epi32(read<i32>(multiples));
+  const __m512i table = _mm512_mask_add_epi16(read<__m512i>(&addend), not_zero, read<__m512i>(&addend), _mm512_shuffle_epi8(words, read<__m512i>(&choice)));
+
+  // Each 64-bit lane picks four nibbles out of the eight bytes of its half.
+  static constexpr auto position = tabulate<u16, 32>([](u32 i) { return i % 16 * 4; });
+  static constexpr auto own_table = tabulate<u16, 32>([](u32 i) { return i & 16; });
+  const __m512i halves = _mm512_mask_set1_epi64(_mm512_set1_epi64(read<i64>(codes)), 0xF0, read<i64>(codes + 8));
+  const u16v index = (as<u16v>(_mm512_multishift_epi64_epi8(read<__m512i>(&position), halves)) & 0xF) | read<u16v>(&own_table);
+  return as<u16v>(_mm512_permutexvar_epi16(raw(index), table));
 }
 
 #include "fp4/cpu/simd/loops.inc"

@@ -7,28 +7,62 @@ FP4_SIMD f32v decode_units(const u8* scales, [[maybe_unused]] tensor_scale globa
   return values;
 }
 
+/// Multiplies each element by its block's unit.
+template <class T, int BlockSize, bool Stream>
+FP4_SIMD void decode_by_multiplying(const u8* codes, const float* units, u8* target, i64 count) noexcept {
+  for (i64 i = 0; i < count; i += step, codes += step / 2, units += step / BlockSize, target += bytes_of<T>(step)) {
+    FP4_SIMD_UNROLL
+    for (int j = 0; j < step; j += 2 * float_lanes) {
+      const int next = j + float_lanes;
+      const f32v a = multiply(decode_floats(spread_nibbles(codes + j / 2)), splat(units[j / BlockSize]));
+      const f32v b = multiply(decode_floats(spread_nibbles(codes + next / 2)), splat(units[next / BlockSize]));
+      if constexpr (is_same<T, float>) {
+        put<Stream>(target + bytes_of<T>(j), a);
+        put<Stream>(target + bytes_of<T>(next), b);
+      } else {
+        put<Stream>(target + bytes_of<T>(j), round_floats<format_of<T>, BlockSize == mxfp4::block_size>(a, b));
+      }
+    }
+  }
+}
+
+/// Every code is 0, or 1 or 1.5 times a power of two. Among normal numbers it suffices to round those two multiples of
+/// a block's unit, and the rest is a lookup.
+template <class T, int BlockSize, bool Stream>
+FP4_SIMD void decode_by_looking_up(const u8* codes, const float* units, u8* target, i64 count) noexcept {
+  alignas(width) u32 multiples[scales_ahead / BlockSize];
+  for (i64 k = 0; k < count / BlockSize; k += float_lanes) {
+    const auto ones = read<f32v>(units + k);
+    const two<f32v> both = zip(ones, multiply(ones, splat(1.5F)));
+    write(multiples + k, round_floats<format_of<T>>(both.first, both.second));
+  }
+  for (i64 i = 0; i < count; i += step) {
+    FP4_SIMD_UNROLL
+    for (int j = 0; j < step; j += width / 2) {
+      put<Stream>(target + bytes_of<T>(i + j), decode_from_multiples<format_of<T>, BlockSize>(codes + i / 2 + j / 2, multiples + i / BlockSize + j / BlockSize));
+    }
+  }
+}
+
 /// Whole groups, of `scales_ahead` elements at most.
 template <class T, class Scheme, bool Stream>
 FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   alignas(width) float units[scales_ahead / size];
   u32v largest{};
+  u32v smallest = ~u32v{};
   for (i64 k = 0; k < count / size; k += float_lanes) {
     const f32v group_units = decode_units<Scheme>(scales + k, global);
     write(units + k, group_units);
     largest = lane_max(largest, as<u32v>(group_units));
+    smallest = lane_min(smallest, as<u32v>(group_units));
   }
   if (any(as<u32v>(largest > plain_unit_limit<T>))) return portable::dequantize_run<T, Scheme>({}, codes, scales, global, target, count, {});
-
-  for (i64 i = 0; i < count; i += step) {
-    const float* own_units = units + i / size;
-    FP4_SIMD_UNROLL
-    for (int j = 0; j < step; j += 2 * float_lanes) {
-      const int next = j + float_lanes;
-      write_floats<format_of<T>, Stream>(target + bytes_of<T>(i + j), multiply(decode_floats(spread_nibbles(codes + i / 2 + j / 2)), splat(own_units[j / size])),
-                                         multiply(decode_floats(spread_nibbles(codes + i / 2 + next / 2)), splat(own_units[next / size])));
-    }
+  if constexpr (has_wide_lookup && sizeof(T) == 2) {
+    constexpr u32 least_unit = power_of_two<e8m23>(format_of<T>::min_exponent + 1);
+    if (!any(as<u32v>(smallest < least_unit))) return decode_by_looking_up<T, size, Stream>(codes, units, target, count);
   }
+  decode_by_multiplying<T, size, Stream>(codes, units, target, count);
 }
 
 template <class T, class Scheme>

@@ -18,9 +18,13 @@ FP4_SIMD void decode_by_bytes(u8v codes, u8* target) noexcept {
       if constexpr (sizeof(T) == 2) {
         put<Stream>(target + half * width, top);
       } else {
-        const auto doubles = interleave(vectors<u16v, 4>{{u16v{}, u16v{}, u16v{}, top}});
+        const two<u16v> high_words = zip(u16v{}, top);
         FP4_SIMD_UNROLL
-        for (int i = 0; i < 4; ++i) put<Stream>(target + (4 * half + i) * width, doubles.at[i]);
+        for (int quarter = 0; quarter < 2; ++quarter) {
+          const two<u32v> doubles = zip(u32v{}, as<u32v>(quarter == 0 ? high_words.first : high_words.second));
+          put<Stream>(target + (4 * half + 2 * quarter) * width, doubles.first);
+          put<Stream>(target + (4 * half + 2 * quarter + 1) * width, doubles.second);
+        }
       }
     }
   }

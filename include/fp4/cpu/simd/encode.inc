@@ -32,8 +32,7 @@ FP4_SIMD i16v moves_away_from_zero(u16v words) noexcept {
 template <class Format, class Rounding, bool SignedZero = true>
 FP4_SIMD u8v encode_words(u16v a, u16v b) noexcept {
   if constexpr (has_wide_lookup && is_one_of<Format, e5m10, e8m7>) {
-    const two<u8v> bytes = unzip(as<u8v>(a), as<u8v>(b));
-    return encode_by_key<Format, Rounding, SignedZero>(bytes.second, bytes.first);
+    return encode_words_by_key<Format, Rounding, SignedZero>(a, b);
   } else {
     using q = quarters<Format>;
     constexpr bool nearest = is_same<Rounding, to_nearest_t>;
@@ -66,13 +65,18 @@ FP4_SIMD u16v encode_stochastically(f32v x, const stochastic_seed& seed, counter
   return as<u16v>(codes | (negative & 8));
 }
 
-template <bool SignedZero = true, class Rounding>
+/// `Exact` promises that bfloat16 holds the numbers as they are, but for bits far below any boundary.
+template <bool SignedZero = true, bool Exact = false, class Rounding>
 FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rounding& rounding, [[maybe_unused]] counter at) noexcept {
   if constexpr (is_seeded<Rounding>) {
     vectors<u16v, 4> codes;
     FP4_SIMD_UNROLL
     for (int i = 0; i < 4; ++i) codes.at[i] = encode_stochastically<SignedZero>(x.at[i], rounding, at + i * float_lanes);
     return as<u8v>(narrow_saturated(as<i16v>(unzip(codes.at[0], codes.at[1]).first), as<i16v>(unzip(codes.at[2], codes.at[3]).first)));
+  } else if constexpr (has_wide_lookup) {
+    return encode_floats_by_key<Rounding, SignedZero, Exact>(x.at[0], x.at[1], x.at[2], x.at[3]);
+  } else if constexpr (Exact) {
+    return encode_words<e8m7, Rounding, SignedZero>(round_floats<e8m7, true>(x.at[0], x.at[1]), round_floats<e8m7, true>(x.at[2], x.at[3]));
   } else {
     return encode_words<e8m7, Rounding, SignedZero>(high_halves(x.at[0], x.at[1]), high_halves(x.at[2], x.at[3]));
   }

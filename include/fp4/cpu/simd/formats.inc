@@ -56,17 +56,15 @@ FP4_SIMD f32v high_halves_of_doubles(const u8* source) noexcept {
   return as<f32v>(halves.second | lane_min(halves.first, u32v{} + 1));
 }
 
-/// Rounds two vectors of finite floats to nearest, and writes them.
-template <class Format, bool Stream>
-FP4_SIMD void write_floats(u8* target, f32v a, f32v b) noexcept {
-  if constexpr (is_same<Format, e8m23>) {
-    put<Stream>(target, a);
-    put<Stream>(target + width, b);
-  } else if constexpr (is_same<Format, e5m10>) {
-    put<Stream>(target, join_halves(floats_to_halves(a), floats_to_halves(b)));
+/// Rounds the finite floats of a and then b to nearest. `Exact` promises that bfloat16 holds them as they are.
+template <class Format, bool Exact = false>
+FP4_SIMD u16v round_floats(f32v a, f32v b) noexcept {
+  if constexpr (is_same<Format, e5m10>) {
+    return join_halves(floats_to_halves(a), floats_to_halves(b));
   } else {
     const two<u16v> halves = unzip(as<u16v>(a), as<u16v>(b));
-    put<Stream>(target, (halves.first | (halves.second & 1)) > 0x8000 ? halves.second + 1 : halves.second);
+    if constexpr (Exact) return halves.second;
+    return (halves.first | (halves.second & 1)) > 0x8000 ? halves.second + 1 : halves.second;
   }
 }
 

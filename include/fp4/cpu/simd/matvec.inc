@@ -10,6 +10,13 @@ FP4_SIMD_ENTRY void widen_run(tag, const u8* source, float* panel, i64 count) no
   portable::widen_run<T>({}, source + bytes_of<T>(whole), panel + whole, count - whole);
 }
 
+/// The block that each lane has after `deinterleave` within quads, for blocks of `Words` words.
+template <u32 Words>
+constexpr auto block_in_lane = tabulate<u8, 16>([](u32 lane) {
+  constexpr u32 per_quad = 4 / Words;
+  return lane % 4 / per_quad * (float_lanes / Words) + lane / 4 * per_quad + lane % per_quad;
+});
+
 /// A group of activations rounded to bytes. `words` has, for each 8 elements of a block, the even ones and then the odd
 /// ones, as the low and high nibbles of the weights need them.
 template <int BlockSize>
@@ -45,7 +52,10 @@ template <class Scheme, bool Int8>
 FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
   auto* out = reinterpret_cast<u8*>(panel);
   for (i64 i = 0; i < count; i += group_size<Scheme>, out += prepared_group_bytes<Scheme, Int8>) {
-    const auto x = read_across_blocks<float, Scheme::block_size>(reinterpret_cast<const u8*>(panel + i));
+    constexpr int size = Scheme::block_size;
+    alignas(width) float blocks[float_lanes][size];
+    for (int lane = 0; lane < float_lanes; ++lane) __builtin_memcpy(blocks[lane], panel + i + block_in_lane<size / 8>[lane] * size, sizeof blocks[0]);
+    const auto x = read_across_blocks<float, size>(reinterpret_cast<const u8*>(blocks));
     if constexpr (Int8) {
       write(out, round_to_bytes(x));
     } else {
@@ -54,44 +64,90 @@ FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
   }
 }
 
-/// The scales of a group, from fours that lie `scale_step` apart.
-FP4_SIMD u8x16 read_group_scales(const u8* scales, i64 scale_step) noexcept {
-  if (scale_step == 4) return read_lane_bytes(scales);
+/// The scales of a group, from fours that lie `ScaleStep` apart.
+template <i64 ScaleStep>
+FP4_SIMD u8x16 read_group_scales(const u8* scales) noexcept {
+  if constexpr (ScaleStep == 4) return read_lane_bytes(scales);
   u32x4 fours{};
   FP4_SIMD_UNROLL
-  for (int i = 0; i < float_lanes / 4; ++i) fours[i] = read<u32>(scales + i * scale_step);
+  for (int i = 0; i < float_lanes / 4; ++i) fours[i] = read<u32>(scales + i * ScaleStep);
   return as<u8x16>(fours);
 }
 
-/// Adds one group of one row, times each of `Batch` groups of activations, to `sums`.
-template <class Scheme, bool Int8, int Batch>
-FP4_SIMD void dot_group(const u8* codes, u8x16 scale_bytes, const u8* activations, i64 pitch, f32v* sums) noexcept {
-  constexpr int words = Scheme::block_size / 8;
-  vectors<u32v, words> weights;
+/// The same for fewer than a group's blocks. What lies beyond them may be NaN, or outside the buffer.
+FP4_SIMD u8x16 read_last_scales(const u8* scales, i64 scale_step, i64 blocks) noexcept {
+  if (scale_step == 4) {
+    const u8v bytes = read_first(scales, blocks);
+    return read<u8x16>(&bytes);
+  }
+  // Swizzled scales are padded to whole fours.
+  u32x4 fours{};
   FP4_SIMD_UNROLL
-  for (int w = 0; w < words; ++w) weights.at[w] = read<u32v>(codes + w * width);
-  weights = deinterleave(weights);
-  const f32v scales = decode_scales<Scheme>(scale_bytes);
+  for (int i = 0; i < float_lanes / 4; ++i) fours[i] = 4 * i < blocks ? read<u32>(scales + i * scale_step) : 0;
+  const u8x16 numbers = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return as<u8x16>(fours) & as<u8x16>(numbers < static_cast<u8>(blocks));
+}
 
-  if constexpr (Int8) {
+/// One group of a row of weights, with each block in one lane of all the vectors.
+template <class Scheme>
+struct weight_group {
+  static constexpr int words = Scheme::block_size / 8;
+  vectors<u32v, words> codes;
+  f32v scales;
+
+  FP4_SIMD void load(const u8* bytes, u8x16 scale_bytes) noexcept {
     FP4_SIMD_UNROLL
-    for (int b = 0; b < Batch; ++b) {
-      const u8* x = activations + b * pitch;
-      auto sum = read<i32v>(x + 2 * words * width);
-      FP4_SIMD_UNROLL
-      for (int i = 0; i < 2 * words; ++i) sum = dot_bytes(sum, look_up(byte_weights, as<u8v>(weights.at[i / 2] >> (i % 2 * 4))), read<i8v>(x + i * width));
-      sums[b] = multiply_add(multiply(to_floats(sum), read<f32v>(x + (2 * words + 1) * width)), scales, sums[b]);
+    for (int w = 0; w < words; ++w) codes.at[w] = read<u32v>(bytes + w * width);
+    codes = deinterleave<true>(codes);
+    scales = decode_scales<Scheme>(shuffle_16(scale_bytes, read<u8x16>(&block_in_lane<words>)));
+  }
+};
+
+/// Adds a group of each row, times each of `Batch` groups of activations, to `sums`. The rows take turns, so that no
+/// instruction waits for the one before it.
+template <bool Int8, int Batch, class Scheme, int Rows>
+FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const u8* activations, i64 pitch, vectors<f32v, Rows * Batch>& sums) noexcept {
+  constexpr int terms = Scheme::block_size / (Int8 ? 4 : 2);
+  vectors<conditional_t<Int8, i32v, f32v>, Rows * Batch> block_sums{};
+  FP4_SIMD_UNROLL
+  for (int i = 0; i < terms; ++i) {
+    FP4_SIMD_UNROLL
+    for (int j = 0; j < Rows * Batch; ++j) {
+      const u8* x = activations + j % Batch * pitch;
+      const auto& codes = rows.at[j / Batch].codes;
+      auto& sum = block_sums.at[j];
+      if constexpr (Int8) {
+        const u8v weights = look_up(byte_weights, as<u8v>(nibbles_down(as<u16v>(codes.at[i / 2]), i % 2)));
+        sum = dot_bytes(i == 0 ? read<i32v>(x + terms * width) : sum, weights, read<i8v>(x + i * width));
+      } else {
+        const two<f32v> weights = decode_float_pairs(nibbles_down(as<u16v>(codes.at[i / 4]), i % 4));
+        const u8* first = x + (i / 4 * 8 + i % 4) * width;
+        sum = multiply_add(weights.second, read<f32v>(first + 4 * width), multiply_add(weights.first, read<f32v>(first), sum));
+      }
     }
-  } else {
-    vectors<f32v, Batch> block_sums{};
-    FP4_SIMD_UNROLL
-    for (int i = 0; i < Scheme::block_size; ++i) {
-      const f32v weight = decode_floats(weights.at[i / 8] >> (i % 8 * 4));
-      FP4_SIMD_UNROLL
-      for (int b = 0; b < Batch; ++b) block_sums.at[b] = multiply_add(weight, read<f32v>(activations + b * pitch + i * width), block_sums.at[b]);
+  }
+  FP4_SIMD_UNROLL
+  for (int j = 0; j < Rows * Batch; ++j) {
+    if constexpr (Int8) {
+      const auto activation_scales = read<f32v>(activations + j % Batch * pitch + (terms + 1) * width);
+      sums.at[j] = multiply_add(multiply(to_floats(block_sums.at[j]), activation_scales), rows.at[j / Batch].scales, sums.at[j]);
+    } else {
+      sums.at[j] = multiply_add(block_sums.at[j], rows.at[j / Batch].scales, sums.at[j]);
     }
+  }
+}
+
+template <class Scheme, bool Int8, int Batch, i64 ScaleStep, int Rows>
+FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* activations, i64 pitch, i64 groups, vectors<f32v, Rows * Batch>& sums) noexcept {
+  constexpr i64 code_bytes = group_size<Scheme> / 2;
+  for (i64 i = 0; i < groups; ++i) {
+    vectors<weight_group<Scheme>, Rows> weights;
     FP4_SIMD_UNROLL
-    for (int b = 0; b < Batch; ++b) sums[b] = multiply_add(block_sums.at[b], scales, sums[b]);
+    for (int r = 0; r < Rows; ++r) {
+      prefetch<code_bytes, 1024>(rows[r].codes + i * code_bytes);
+      weights.at[r].load(rows[r].codes + i * code_bytes, read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
+    }
+    dot_groups<Int8, Batch>(weights, activations + i * prepared_group_bytes<Scheme, Int8>, pitch, sums);
   }
 }
 
@@ -110,32 +166,22 @@ FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, 
   const auto* activations = reinterpret_cast<const u8*>(panels);
   const i64 pitch = bytes_of<float>(panel_pitch);
   vectors<f32v, Rows * Batch> sums{};
-  i64 code_at = 0;
-  i64 scale_at = 0;
-  for (; count >= group; count -= group) {
-    FP4_SIMD_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      prefetch<group / 2, 1024>(rows[r].codes + code_at);
-      dot_group<Scheme, Int8, Batch>(rows[r].codes + code_at, read_group_scales(rows[r].scales + scale_at, scale_step), activations, pitch, sums.at + r * Batch);
-    }
-    code_at += group / 2;
-    scale_at += float_lanes / 4 * scale_step;
-    activations += prepared_group_bytes<Scheme, Int8>;
+  const i64 groups = count / group;
+  if (scale_step == 4) {
+    dot_whole_groups<Scheme, Int8, Batch, 4>(rows, activations, pitch, groups, sums);
+  } else {
+    dot_whole_groups<Scheme, Int8, Batch, swizzled_scale_step>(rows, activations, pitch, groups, sums);
   }
 
-  if (count != 0) {
-    const i64 blocks = block_count<Scheme>(count);
+  if (const i64 left = count % group; left != 0) {
+    vectors<weight_group<Scheme>, Rows> weights;
     FP4_SIMD_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      const u8* scales = rows[r].scales + scale_at;
-      u32x4 fours{};
-      FP4_SIMD_UNROLL
-      for (int i = 0; i < float_lanes / 4; ++i) {
-        if (4 * i < blocks) fours[i] = reinterpret<u32>(load_partial<vec<u8, 4>>(scales + i * scale_step, blocks - 4 * i));
-      }
       short_step<group / 2> codes;
-      dot_group<Scheme, Int8, Batch>(codes.fill(rows[r].codes + code_at, (count + 1) / 2), as<u8x16>(fours), activations, pitch, sums.at + r * Batch);
+      weights.at[r].load(codes.fill(rows[r].codes + groups * group / 2, (left + 1) / 2),
+                         read_last_scales(rows[r].scales + groups * (float_lanes / 4) * scale_step, scale_step, block_count<Scheme>(left)));
     }
+    dot_groups<Int8, Batch>(weights, activations + groups * prepared_group_bytes<Scheme, Int8>, pitch, sums);
   }
 
   array<float, Rows * Batch> totals{};

@@ -43,8 +43,7 @@ namespace neon {
 
 inline constexpr int width = 16;
 #include "fp4/cpu/simd/vectors.inc"
-// after the vector types
-#include "fp4/cpu/simd/unmasked.inc"
+
 
 FP4_NEON_EXACT(add, "fadd")
 FP4_NEON_EXACT(subtract, "fsub")
@@ -58,6 +57,7 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 
 FP4_SIMD bool any(u32v x) noexcept { return vmaxvq_u32(as<uint32x4_t>(x)) != 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(vqsubq_u16(as<uint16x8_t>(a), as<uint16x8_t>(b))); }
+FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept { return x >> 4 * count; }
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(vget_low_s16(vmovl_s8(vget_low_s8(as<int8x16_t>(x))))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(vmovl_u16(as<uint16x4_t>(x))); }
 FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept { return as<u16v>(vcombine_u16(as<uint16x4_t>(a), as<uint16x4_t>(b))); }
@@ -81,6 +81,9 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
   if constexpr (sizeof(a[0]) == 2) return FP4_NEON_BOTH(vuzp, uint16x8_t, u16);
   return FP4_NEON_BOTH(vuzp, uint32x4_t, u32);
 }
+
+FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept { return unzip(a, b); }
+FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept { return {a, b}; }
 
 FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept { return as<i8v>(vqmovn_high_s16(vqmovn_s16(as<int16x8_t>(a)), as<int16x8_t>(b))); }
 
@@ -109,6 +112,8 @@ FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept {
   return as<i32v>(vpadalq_s16(as<int32x4_t>(sums), vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y))));
 #endif
 }
+
+#include "fp4/cpu/simd/unmasked.inc"
 
 #include "fp4/cpu/simd/loops.inc"
 

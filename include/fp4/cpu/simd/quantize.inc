@@ -37,7 +37,7 @@ FP4_SIMD_ENTRY bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count
 
 /// Lane i gets the maxima of the i-th run of `Words` 32-bit words. First `Fold` whole vectors are folded into one, then
 /// each level of a tree halves the words by comparing the even ones with the odd ones.
-template <class T, int Words, int Fold = larger(Words / float_lanes, 1)>
+template <class T, int Words, int Fold = larger(Words / float_lanes, 1), bool FillsVector = Words >= float_lanes>
 FP4_SIMD ordered_lanes<T> run_maxima(const u8* source) noexcept {
   using lanes = ordered_lanes<T>;
   if constexpr (Words == Fold) {
@@ -46,7 +46,10 @@ FP4_SIMD ordered_lanes<T> run_maxima(const u8* source) noexcept {
     for (int i = 1; i < Fold; ++i) largest = lane_max(largest, without_signs<T>(read<lanes>(source + i * width)));
     return largest;
   } else {
-    const two<u32v> words = unzip(as<u32v>(run_maxima<T, Words / 2, Fold>(source)), as<u32v>(run_maxima<T, Words / 2, Fold>(source + Words / 2 * width)));
+    const auto a = as<u32v>(run_maxima<T, Words / 2, Fold, FillsVector>(source));
+    const auto b = as<u32v>(run_maxima<T, Words / 2, Fold, FillsVector>(source + Words / 2 * width));
+    // Where a vector belongs to one run its lanes may meet in any order, so the cheapest shuffles serve.
+    const two<u32v> words = !FillsVector ? unzip(a, b) : Words / Fold <= 4 ? unzip_within_quads(a, b) : unzip_quads(a, b);
     return lane_max(as<lanes>(words.first), as<lanes>(words.second));
   }
 }
@@ -57,6 +60,8 @@ FP4_SIMD f32v block_maxima(const u8* source) noexcept {
   const auto largest = run_maxima<T, BlockSize * size_of<T> / 4>(source);
   if constexpr (is_same<T, float>) {
     return as<f32v>(largest);
+  } else if constexpr (is_same<T, bfloat16>) {
+    return as<f32v>(lane_max(as<u32v>(largest) << 16, as<u32v>(largest) & 0xFFFF0000));
   } else {
     const two<i16v> halves = unzip(largest, largest);
     const i16v words = lane_max(halves.first, halves.second);
@@ -104,11 +109,11 @@ FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, co
     const f32v factor = splat(factors[element / BlockSize]);
     x.at[i] = Rule::divides ? divide(values, factor) : multiply(values, factor);
   }
-  return encode_floats<Rule::signed_zero>(x, rounding, at + first);
+  return encode_floats<Rule::signed_zero, is_same<T, bfloat16> && BlockSize == mxfp4::block_size>(x, rounding, at + first);
 }
 
 /// The scales of several groups come first, so that their divisions overlap instead of holding up the codes.
-inline constexpr i64 scales_ahead = 1024;
+inline constexpr i64 scales_ahead = 2048;
 
 /// Whole groups, of `scales_ahead` elements at most.
 template <class T, class Scheme, class Recipe, class Rounding>

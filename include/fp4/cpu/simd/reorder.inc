@@ -22,8 +22,8 @@ FP4_SIMD vectors<V, N> interleave(vectors<V, N> x) noexcept {
   return x;
 }
 
-/// The reverse: vector i gets element i of each group of `N`.
-template <class V, int N>
+/// The reverse: vector i gets element i of each group of `N`. `WithinQuads` treats each 128 bits as a vector of its own.
+template <bool WithinQuads = false, class V, int N>
 FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
   if constexpr (N == 1) {
     return x;
@@ -32,12 +32,14 @@ FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
     vectors<V, N / 2> odds;
     FP4_SIMD_UNROLL
     for (int i = 0; i < N / 2; ++i) {
-      const two<V> unzipped = unzip(x.at[2 * i], x.at[2 * i + 1]);
-      evens.at[i] = unzipped.first;
-      odds.at[i] = unzipped.second;
+      const auto a = as<u32v>(x.at[2 * i]);
+      const auto b = as<u32v>(x.at[2 * i + 1]);
+      const two<u32v> unzipped = WithinQuads ? unzip_within_quads(a, b) : unzip(a, b);
+      evens.at[i] = as<V>(unzipped.first);
+      odds.at[i] = as<V>(unzipped.second);
     }
-    evens = deinterleave(evens);
-    odds = deinterleave(odds);
+    evens = deinterleave<WithinQuads>(evens);
+    odds = deinterleave<WithinQuads>(odds);
     vectors<V, N> result;
     FP4_SIMD_UNROLL
     for (int i = 0; i < N; ++i) result.at[i] = i % 2 == 0 ? evens.at[i / 2] : odds.at[i / 2];

@@ -1,0 +1,38 @@
+set(BENCHMARK_ENABLE_TESTING OFF)
+set(BENCHMARK_ENABLE_INSTALL OFF)
+FetchContent_Declare(benchmark GIT_REPOSITORY https://github.com/google/benchmark.git GIT_TAG v1.9.1 GIT_SHALLOW ON
+                     FIND_PACKAGE_ARGS)
+FetchContent_MakeAvailable(benchmark)
+
+# The peers that were found. Their headers are not ours to warn about.
+add_library(fp4_peers INTERFACE)
+target_link_libraries(fp4_peers INTERFACE fp4::fp4 fp4_warnings)
+target_include_directories(fp4_peers INTERFACE .)
+if(fp4_cuda)
+  target_compile_definitions(fp4_peers INTERFACE WITH_CUDA_FP4)
+  target_link_libraries(fp4_peers INTERFACE fp4_cuda_headers)
+  if(FP4_CUTLASS_INCLUDE_DIR)
+    target_compile_definitions(fp4_peers INTERFACE WITH_CUTLASS)
+    target_include_directories(fp4_peers SYSTEM INTERFACE ${FP4_CUTLASS_INCLUDE_DIR})
+    target_compile_options(fp4_peers INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:--expt-relaxed-constexpr>
+                           $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-array-bounds>)
+  endif()
+endif()
+
+add_library(fp4_loops_o2 OBJECT cpu/loops.cpp)
+target_compile_options(fp4_loops_o2 PRIVATE -O2 -DLOOPS=loops_o2)
+target_link_libraries(fp4_loops_o2 PRIVATE fp4_peers)
+add_library(fp4_loops_native OBJECT cpu/loops.cpp cpu/movers.cpp)
+target_compile_options(fp4_loops_native PRIVATE -O3 -march=native -DLOOPS=loops_native)
+target_link_libraries(fp4_loops_native PRIVATE fp4_peers)
+
+# The library itself gets -O2 and no -m flag.
+fp4_add_executable(bench_cpu cpu/main.cpp cpu/arrays.cpp cpu/blocks.cpp)
+target_compile_options(bench_cpu PRIVATE -O2)
+target_link_libraries(bench_cpu PRIVATE fp4_peers fp4_loops_o2 fp4_loops_native benchmark::benchmark
+                      $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+
+if(fp4_cuda)
+  fp4_add_executable(bench_gpu gpu/main.cu)
+  target_link_libraries(bench_gpu PRIVATE fp4_peers benchmark::benchmark CUDA::cublas)
+endif()
