@@ -32,7 +32,10 @@ target_compile_options(bench_cpu PRIVATE -O2)
 target_link_libraries(bench_cpu PRIVATE fp4_peers fp4_loops_o2 fp4_loops_native benchmark::benchmark
                       $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
+add_custom_target(run_bench_cpu bench_cpu USES_TERMINAL)
+
 if(fp4_cuda)
   fp4_add_executable(bench_gpu gpu/main.cu)
+  add_custom_target(run_bench_gpu bench_gpu USES_TERMINAL)
   target_link_libraries(bench_gpu PRIVATE fp4_peers benchmark::benchmark CUDA::cublas)
 endif()

@@ -41,8 +41,10 @@ class ratio_reporter : public benchmark::BenchmarkReporter {
     for (const auto& entry : rates_) {
       const double rate = median(entry.first);
       std::printf("%-58s %-14s %9.3f G/s", group_.c_str(), entry.first.c_str(), rate);
-      if (entry.first != "limit" && rates_.count("limit") != 0) std::printf(" %6.1f%% of limit", 100 * rate / median("limit"));
-      if (entry.first.rfind("fp4", 0) != 0 && entry.first != "limit" && rates_.count("fp4") != 0) std::printf("  fp4 is %.2fx", median("fp4") / rate);
+      if (entry.first != "limit" && rates_.count("limit") != 0)
+        std::printf(" %6.1f%% of limit", 100 * rate / median("limit"));
+      if (entry.first.rfind("fp4", 0) != 0 && entry.first != "limit" && rates_.count("fp4") != 0)
+        std::printf("  fp4 is %.2fx", median("fp4") / rate);
       std::printf("\n");
     }
     std::fflush(stdout);
@@ -67,7 +69,8 @@ inline void add_case(const std::string& name, const contenders& entries, bool ma
   constexpr int repetitions = 3;
   for (int i = 0; i < repetitions; ++i) {
     for (const auto& [contender, body] : entries) {
-      auto* added = benchmark::RegisterBenchmark(std::string(name).append("/").append(contender).c_str(), body)->MinTime(manual_time ? 0.004 : 0.02);
+      auto* added = benchmark::RegisterBenchmark(std::string(name).append("/").append(contender).c_str(), body)
+                        ->MinTime(manual_time ? 0.004 : 0.02);
       manual_time ? added->UseManualTime() : added->UseRealTime();
     }
   }

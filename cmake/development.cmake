@@ -58,3 +58,7 @@ if(fp4_cuda)
   list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE fp4_cccl_dirs)
   target_include_directories(fp4_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${fp4_cccl_dirs})
 endif()
+if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
+  # nvcc passes its own headers as ordinary ones, and cuda_fp4.h has unused parameters. The C++ builds keep the warning.
+  target_compile_options(fp4_warnings INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wno-unused-parameter>)
+endif()

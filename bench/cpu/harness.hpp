@@ -29,7 +29,9 @@ T* input() {
     std::normal_distribution<float> normal(0, 2);
     constexpr index_t period = 1'000'003;
     for (index_t i = 0; i < most_elements; ++i) {
-      values[i] = i >= period ? values[i - period] : std::is_integral_v<T> ? T(random() % 256) : fp4::cast<T>(normal(random));
+      values[i] = i >= period             ? values[i - period]
+                  : std::is_integral_v<T> ? T(random() % 256)
+                                          : fp4::cast<T>(normal(random));
     }
     return values;
   }();
@@ -78,7 +80,9 @@ template <class Body>
 contenders on_each_isa(shape size, Body body) {
   contenders entries{{"fp4", ours(size, body)}};
   for (const auto set : fp4::cpu::all_isas) {
-    if (set == fp4::cpu::best_isa() || !fp4::cpu::supports(set) || (set == fp4::cpu::isa::portable && size.size() > 1 << 20)) continue;
+    if (set == fp4::cpu::best_isa() || !fp4::cpu::supports(set) ||
+        (set == fp4::cpu::isa::portable && size.size() > 1 << 20))
+      continue;
     entries.emplace_back(std::string("fp4 ") + fp4::cpu::name(set), ours(size, body, set));
   }
   return entries;
@@ -107,7 +111,8 @@ inline contenders operator+(contenders a, const contenders& b) {
 
 /// The sizes that the targets name come first; the others are there to find what those do not show.
 inline const std::vector<shape> target_shapes{{256, 256}, {8192, 8192}};
-inline const std::vector<shape> other_shapes{{1, 7}, {1, 32}, {1, 1000}, {1, 100'003}, {33'334, 3}, {5001, 20}, {1001, 999}, {10'000, 10'000}};
+inline const std::vector<shape> other_shapes{{1, 7},      {1, 32},    {1, 1000},   {1, 100'003},
+                                             {33'334, 3}, {5001, 20}, {1001, 999}, {10'000, 10'000}};
 
 void add_array_cases();
 void add_block_cases();

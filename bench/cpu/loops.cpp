@@ -20,7 +20,8 @@ template <class T, uint8_t (*Convert)(T)>
 void encode_each(const void* in, void* out, int64_t count) {
   const T* __restrict x = static_cast<const T*>(in);
   auto* __restrict bytes = static_cast<uint8_t*>(out);
-  for (int64_t i = 0; i < count / 2; ++i) bytes[i] = static_cast<uint8_t>(Convert(x[2 * i]) | Convert(x[2 * i + 1]) << 4);
+  for (int64_t i = 0; i < count / 2; ++i)
+    bytes[i] = static_cast<uint8_t>(Convert(x[2 * i]) | Convert(x[2 * i + 1]) << 4);
 }
 
 template <class T, T (*Convert)(uint8_t)>
@@ -47,14 +48,17 @@ template <class T>
 FP4_INLINE uint8_t compare_chain(T number) {
   const auto x = fp4::cast<float>(number);
   const float m = std::abs(x);
-  return static_cast<uint8_t>(((m > 0.25F) + (m >= 0.75F) + (m > 1.25F) + (m >= 1.75F) + (m > 2.5F) + (m >= 3.5F) + (m > 5.0F)) | std::signbit(x) << 3);
+  return static_cast<uint8_t>(
+      ((m > 0.25F) + (m >= 0.75F) + (m > 1.25F) + (m >= 1.75F) + (m > 2.5F) + (m >= 3.5F) + (m > 5.0F)) |
+      std::signbit(x) << 3);
 }
 
 template <class T>
 void decode_by_table(const void* in, void* out, int64_t count) {
   static const auto table = [] {
     std::array<fp4::vec<T, 2>, 256> pairs{};
-    for (unsigned byte = 0; byte < 256; ++byte) pairs[byte] = fp4::cast<fp4::vec<T, 2>>(fp4::reinterpret<fp4::float4_e2m1fn_x2>(static_cast<uint8_t>(byte)));
+    for (unsigned byte = 0; byte < 256; ++byte)
+      pairs[byte] = fp4::cast<fp4::vec<T, 2>>(fp4::reinterpret<fp4::float4_e2m1fn_x2>(static_cast<uint8_t>(byte)));
     return pairs;
   }();
   const auto* __restrict bytes = static_cast<const uint8_t*>(in);
@@ -96,8 +100,10 @@ void add_vec_loops(std::map<std::string, loop>& loops) {
 
 template <class T>
 void add_loops(loop_table& table, const std::string& type) {
-  add_vec_loops<f4, T>(table[type + " to fp4"] = {{"fp4", encode_each<T, cast_to_code<T>>}, {"plain C++", encode_each<T, compare_chain<T>>}});
-  add_vec_loops<T, f4>(table["fp4 to " + type] = {{"fp4", decode_each<T, cast_from_code<T>>}, {"plain C++", decode_by_table<T>}});
+  add_vec_loops<f4, T>(table[type + " to fp4"] = {{"fp4", encode_each<T, cast_to_code<T>>},
+                                                  {"plain C++", encode_each<T, compare_chain<T>>}});
+  add_vec_loops<T, f4>(
+      table["fp4 to " + type] = {{"fp4", decode_each<T, cast_from_code<T>>}, {"plain C++", decode_by_table<T>}});
 }
 
 }  // namespace

@@ -17,5 +17,6 @@ loop_table loops_native();
 
 enum class mover { plain, prefetching, streaming };
 
-/// Reads all of `in` and writes all of `out`, which may be empty. Both are aligned, and their sizes are a power of two apart.
+/// Reads all of `in` and writes all of `out`, which may be empty. Both are aligned, and their sizes are a power of two
+/// apart.
 void move_bytes(mover how, const void* in, std::int64_t in_bytes, void* out, std::int64_t out_bytes);

@@ -46,7 +46,9 @@ void move_by_ratio(const chunk* in, std::int64_t reads, chunk* out, std::int64_t
 }  // namespace
 
 void move_bytes(mover how, const void* in, std::int64_t in_bytes, void* out, std::int64_t out_bytes) {
-  const auto move = how == mover::plain ? move_by_ratio<mover::plain> : how == mover::prefetching ? move_by_ratio<mover::prefetching> : move_by_ratio<mover::streaming>;
+  const auto move = how == mover::plain         ? move_by_ratio<mover::plain>
+                    : how == mover::prefetching ? move_by_ratio<mover::prefetching>
+                                                : move_by_ratio<mover::streaming>;
   constexpr std::int64_t size = sizeof(chunk);
   move(static_cast<const chunk*>(in), in_bytes / size, static_cast<chunk*>(out), out_bytes / size);
 }

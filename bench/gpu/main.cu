@@ -14,7 +14,9 @@ using bf16 = fp4::bfloat16;
 using fp4::index_t;
 using fp4::scale_layout;
 
-void must(cudaError_t code) { ::must(code == cudaSuccess ? fp4::status{} : fp4::status::failure(cudaGetErrorString(code))); }
+void must(cudaError_t code) {
+  ::must(code == cudaSuccess ? fp4::status{} : fp4::status::failure(cudaGetErrorString(code)));
+}
 using ::must;
 
 /// Successive calls take different parts of each buffer, so that none finds its data in the L2 cache.
@@ -34,7 +36,8 @@ template <class T>
 __global__ void randomize(T* data, index_t count, unsigned low, unsigned spread) {
   for (index_t i = blockIdx.x * index_t{blockDim.x} + threadIdx.x; i < count; i += index_t{gridDim.x} * blockDim.x) {
     const auto r = fp4::stochastic_seed(1).bits<4>(4 * i).bits;
-    data[i] = std::is_integral_v<T> ? T(low + r[0] % spread) : fp4::cast<T>(static_cast<float>(r[0] + r[1] - r[2] - r[3]) / 20000);
+    data[i] = std::is_integral_v<T> ? T(low + r[0] % spread)
+                                    : fp4::cast<T>(static_cast<float>(r[0] + r[1] - r[2] - r[3]) / 20000);
   }
 }
 
@@ -79,10 +82,11 @@ auto timed(index_t count, Body body) {
 template <class T>
 void add(const std::string& name, shape size, double bytes_per_element, contenders entries) {
   const auto bytes = static_cast<std::size_t>(static_cast<double>(size.size()) * bytes_per_element / 2);
-  entries.emplace_back("limit", timed<T>(size.size(), [=](index_t at) {
-    const index_t offset = at * index_t{sizeof(T)};
-    must(cudaMemcpyAsync(gpu.output + offset, gpu.wide + offset, bytes, cudaMemcpyDeviceToDevice, gpu.stream));
-  }));
+  entries.emplace_back(
+      "limit", timed<T>(size.size(), [=](index_t at) {
+        const index_t offset = at * index_t{sizeof(T)};
+        must(cudaMemcpyAsync(gpu.output + offset, gpu.wide + offset, bytes, cudaMemcpyDeviceToDevice, gpu.stream));
+      }));
   add_case(name + "/" + size.name(), entries, true);
 }
 
@@ -91,11 +95,15 @@ fp4::view<T, 2> wide(std::uint8_t* buffer, index_t at, shape size) {
   return {reinterpret_cast<T*>(buffer) + at, {size.rows, size.cols}};
 }
 
-fp4::view<f4, 2> packed(std::uint8_t* buffer, index_t at, shape size) { return {buffer + at / 2, {size.rows, size.cols}}; }
+fp4::view<f4, 2> packed(std::uint8_t* buffer, index_t at, shape size) {
+  return {buffer + at / 2, {size.rows, size.cols}};
+}
 
 template <class Scheme>
-fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales, index_t at, shape size, scale_layout layout) {
-  const fp4::view<typename Scheme::scale_type, 1> own(scales + at / 8, {fp4::scale_count<Scheme>(size.rows, size.cols, layout)});
+fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales, index_t at, shape size,
+                                       scale_layout layout) {
+  const fp4::view<typename Scheme::scale_type, 1> own(scales + at / 8,
+                                                      {fp4::scale_count<Scheme>(size.rows, size.cols, layout)});
   if constexpr (Scheme::has_tensor_scale) {
     return {packed(codes, at, size), own, gpu.global + (codes == gpu.output ? 1 : 0), layout};
   } else {
@@ -118,65 +126,118 @@ template <class To, class From, class Library>
 void convert_with(Library /*library*/, const std::uint8_t* in, index_t at, index_t count, cudaStream_t stream) {
   // 128 bits of the wider side, but CUTLASS takes no fewer than 8 lanes.
   constexpr int n = std::is_same_v<Library, with_cuda> ? 16 / std::max(sizeof(To), sizeof(From)) : 8;
-  peer::convert<Library><<<static_cast<unsigned>(count / (peer::threads * peer::chunks_per_thread * n)), peer::threads, 0, stream>>>(
-      reinterpret_cast<const fp4::vec<From, n>*>(in) + at / n, reinterpret_cast<fp4::vec<To, n>*>(gpu.output) + at / n);
+  peer::convert<Library>
+      <<<static_cast<unsigned>(count / (peer::threads * peer::chunks_per_thread * n)), peer::threads, 0, stream>>>(
+          reinterpret_cast<const fp4::vec<From, n>*>(in) + at / n,
+          reinterpret_cast<fp4::vec<To, n>*>(gpu.output) + at / n);
 }
 
 template <class T>
 void add_conversions(const std::string& type, shape size) {
   const index_t count = size.size();
   add<T>("convert " + type + " to fp4", size, sizeof(T) + 0.5,
-         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(wide<T>(gpu.wide, at, size), packed(gpu.output, at, size), gpu.stream)); })}},
-         [=](auto library) { return timed<T>(count, [=](index_t at) { convert_with<f4, T>(library, gpu.wide, at, count, gpu.stream); }); }));
+         with_peers(size,
+                    {{"fp4", timed<T>(count,
+                                      [=](index_t at) {
+                                        must(fp4::gpu::convert(wide<T>(gpu.wide, at, size),
+                                                               packed(gpu.output, at, size), gpu.stream));
+                                      })}},
+                    [=](auto library) {
+                      return timed<T>(
+                          count, [=](index_t at) { convert_with<f4, T>(library, gpu.wide, at, count, gpu.stream); });
+                    }));
   add<T>("convert fp4 to " + type, size, sizeof(T) + 0.5,
-         with_peers(size, {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::convert(packed(gpu.codes, at, size), wide<T>(gpu.output, at, size), gpu.stream)); })}},
-         [=](auto library) { return timed<T>(count, [=](index_t at) { convert_with<T, f4>(library, gpu.codes, at, count, gpu.stream); }); }));
+         with_peers(size,
+                    {{"fp4", timed<T>(count,
+                                      [=](index_t at) {
+                                        must(fp4::gpu::convert(packed(gpu.codes, at, size),
+                                                               wide<T>(gpu.output, at, size), gpu.stream));
+                                      })}},
+                    [=](auto library) {
+                      return timed<T>(
+                          count, [=](index_t at) { convert_with<T, f4>(library, gpu.codes, at, count, gpu.stream); });
+                    }));
 }
 
 void add_arrays(shape size) {
   const auto ours = [=](auto body) { return timed<bf16>(size.size(), [=](index_t at) { must(body(at)); }); };
   const auto inner = [=](auto x, index_t first) { return x.slice(1, first, first + size.cols - 2); };
   add<bf16>("copy", size, 1,
-            {{"fp4", ours([=](index_t at) { return fp4::gpu::copy(packed(gpu.codes, at, size), packed(gpu.output, at, size), gpu.stream); })},
-             {"fp4 shifted", ours([=](index_t at) { return fp4::gpu::copy(inner(packed(gpu.codes, at, size), 1), inner(packed(gpu.output, at, size), 0), gpu.stream); })},
-             {"fp4 transpose", ours([=](index_t at) { return fp4::gpu::copy(packed(gpu.codes, at, size).transpose(0, 1), packed(gpu.output, at, {size.cols, size.rows}), gpu.stream); })}});
+            {{"fp4", ours([=](index_t at) {
+                return fp4::gpu::copy(packed(gpu.codes, at, size), packed(gpu.output, at, size), gpu.stream);
+              })},
+             {"fp4 shifted", ours([=](index_t at) {
+                return fp4::gpu::copy(inner(packed(gpu.codes, at, size), 1), inner(packed(gpu.output, at, size), 0),
+                                      gpu.stream);
+              })},
+             {"fp4 transpose", ours([=](index_t at) {
+                return fp4::gpu::copy(packed(gpu.codes, at, size).transpose(0, 1),
+                                      packed(gpu.output, at, {size.cols, size.rows}), gpu.stream);
+              })}});
   add<bf16>("convert bf16 to fp4, other forms", size, 2.5,
-            {{"fp4 sliced", ours([=](index_t at) { return fp4::gpu::convert(inner(wide<bf16>(gpu.wide, at, size), 1), inner(packed(gpu.output, at, size), 0), gpu.stream); })},
-             {"fp4 transpose", ours([=](index_t at) { return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size).transpose(0, 1), packed(gpu.output, at, {size.cols, size.rows}), gpu.stream); })},
-             {"fp4 upward", ours([=](index_t at) { return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size), packed(gpu.output, at, size), fp4::upward, gpu.stream); })},
-             {"fp4 stochastic", ours([=](index_t at) { return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size), packed(gpu.output, at, size), fp4::stochastic_seed(1), gpu.stream); })}});
+            {{"fp4 sliced", ours([=](index_t at) {
+                return fp4::gpu::convert(inner(wide<bf16>(gpu.wide, at, size), 1),
+                                         inner(packed(gpu.output, at, size), 0), gpu.stream);
+              })},
+             {"fp4 transpose", ours([=](index_t at) {
+                return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size).transpose(0, 1),
+                                         packed(gpu.output, at, {size.cols, size.rows}), gpu.stream);
+              })},
+             {"fp4 upward", ours([=](index_t at) {
+                return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size), packed(gpu.output, at, size), fp4::upward,
+                                         gpu.stream);
+              })},
+             {"fp4 stochastic", ours([=](index_t at) {
+                return fp4::gpu::convert(wide<bf16>(gpu.wide, at, size), packed(gpu.output, at, size),
+                                         fp4::stochastic_seed(1), gpu.stream);
+              })}});
 }
 
 template <class Scheme, class T>
 void add_blocks(const std::string& name, shape size) {
   const index_t count = size.size();
   const double bytes = sizeof(T) + 0.5 + 1.0 / Scheme::block_size;
-  const auto target = [=](index_t at, scale_layout layout) { return scaled<Scheme>(gpu.output, gpu.output + buffer_bytes / 2, at, size, layout); };
+  const auto target = [=](index_t at, scale_layout layout) {
+    return scaled<Scheme>(gpu.output, gpu.output + buffer_bytes / 2, at, size, layout);
+  };
   const auto quantize = [=](auto recipe, scale_layout layout) {
-    return timed<T>(count, [=](index_t at) { must(fp4::gpu::quantize_with_scale(wide<T>(gpu.wide, at, size), target(at, layout), recipe, gpu.stream)); });
+    return timed<T>(count, [=](index_t at) {
+      must(fp4::gpu::quantize_with_scale(wide<T>(gpu.wide, at, size), target(at, layout), recipe, gpu.stream));
+    });
   };
   const auto dequantize = [=](scale_layout layout) {
-    return timed<T>(count, [=](index_t at) { must(fp4::gpu::dequantize(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), wide<T>(gpu.output, at, size), gpu.stream)); });
+    return timed<T>(count, [=](index_t at) {
+      must(fp4::gpu::dequantize(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), wide<T>(gpu.output, at, size),
+                                gpu.stream));
+    });
   };
   contenders quantizers{{"fp4", quantize(fp4::recipe::standard, scale_layout::row_major)},
                         {"fp4 swizzled", quantize(fp4::recipe::standard, scale_layout::swizzled)},
                         {"fp4 min_error", quantize(fp4::recipe::min_error, scale_layout::row_major)}};
-  contenders dequantizers{{"fp4", dequantize(scale_layout::row_major)}, {"fp4 swizzled", dequantize(scale_layout::swizzled)}};
+  contenders dequantizers{{"fp4", dequantize(scale_layout::row_major)},
+                          {"fp4 swizzled", dequantize(scale_layout::swizzled)}};
   if constexpr (Scheme::has_tensor_scale && std::is_same_v<T, bf16>) {
     quantizers = with_peers(size, quantizers, [=](auto library) {
       return timed<T>(count, [=](index_t at) {
-        peer::quantize<decltype(library)><<<static_cast<unsigned>(count / 16 / peer::threads), peer::threads, 0, gpu.stream>>>(
-            reinterpret_cast<fp4::vec<T, 16>*>(gpu.wide) + at / 16, reinterpret_cast<float*>(gpu.global), reinterpret_cast<fp4::vec<f4, 16>*>(gpu.output) + at / 16, gpu.output + buffer_bytes / 2 + at / 8);
+        peer::quantize<decltype(library)>
+            <<<static_cast<unsigned>(count / 16 / peer::threads), peer::threads, 0, gpu.stream>>>(
+                reinterpret_cast<fp4::vec<T, 16>*>(gpu.wide) + at / 16, reinterpret_cast<float*>(gpu.global),
+                reinterpret_cast<fp4::vec<f4, 16>*>(gpu.output) + at / 16, gpu.output + buffer_bytes / 2 + at / 8);
       });
     });
     dequantizers = with_peers(size, dequantizers, [=](auto library) {
       return timed<T>(count, [=](index_t at) {
-        peer::dequantize<decltype(library)><<<static_cast<unsigned>(count / 8 / peer::threads / peer::chunks_per_thread), peer::threads, 0, gpu.stream>>>(
-            reinterpret_cast<fp4::vec<f4, 8>*>(gpu.codes) + at / 8, gpu.scales + at / 8, reinterpret_cast<float*>(gpu.global), reinterpret_cast<fp4::vec<T, 8>*>(gpu.output) + at / 8);
+        peer::dequantize<decltype(library)>
+            <<<static_cast<unsigned>(count / 8 / peer::threads / peer::chunks_per_thread), peer::threads, 0,
+               gpu.stream>>>(reinterpret_cast<fp4::vec<f4, 8>*>(gpu.codes) + at / 8, gpu.scales + at / 8,
+                             reinterpret_cast<float*>(gpu.global),
+                             reinterpret_cast<fp4::vec<T, 8>*>(gpu.output) + at / 8);
       });
     });
     add<T>("dynamic quantize " + name, size, bytes + sizeof(T),
-           {{"fp4", timed<T>(count, [=](index_t at) { must(fp4::gpu::quantize(wide<T>(gpu.wide, at, size), target(at, scale_layout::row_major), gpu.stream)); })}});
+           {{"fp4", timed<T>(count, [=](index_t at) {
+               must(fp4::gpu::quantize(wide<T>(gpu.wide, at, size), target(at, scale_layout::row_major), gpu.stream));
+             })}});
   }
   add<T>("quantize " + name, size, bytes, quantizers);
   add<T>("dequantize " + name, size, bytes, dequantizers);
@@ -187,7 +248,9 @@ void add_matvec(const std::string& name, shape size) {
   const auto ours = [=](auto element, index_t batch, scale_layout layout) {
     using T = decltype(element);
     return timed<bf16>(size.size(), [=](index_t at) {
-      must(fp4::gpu::matvec(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), wide<T>(gpu.wide, 0, {batch, size.cols}), wide<float>(gpu.output, 0, {batch, size.rows}), gpu.stream));
+      must(fp4::gpu::matvec(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout),
+                            wide<T>(gpu.wide, 0, {batch, size.cols}), wide<float>(gpu.output, 0, {batch, size.rows}),
+                            gpu.stream));
     });
   };
   const auto rows = static_cast<int>(size.rows);
@@ -200,14 +263,17 @@ void add_matvec(const std::string& name, shape size) {
              {"cuBLAS bf16", timed<bf16>(size.size(), [=](index_t at) {
                 const float one = 1;
                 const float zero = 0;
-                const bool done = cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, 1, cols, &one, gpu.wide + 2 * at, CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero,
-                                               gpu.output, CUDA_R_16BF, rows, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
+                const bool done =
+                    cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, 1, cols, &one, gpu.wide + 2 * at,
+                                 CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero, gpu.output, CUDA_R_16BF, rows,
+                                 CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
                 must(done ? fp4::status{} : fp4::status::failure("cuBLAS failed"));
               })}});
 }
 
 void set_up() {
-  for (std::uint8_t** buffer : {&gpu.wide, &gpu.codes, &gpu.scales, &gpu.output}) must(cudaMalloc(buffer, buffer_bytes));
+  for (std::uint8_t** buffer : {&gpu.wide, &gpu.codes, &gpu.scales, &gpu.output})
+    must(cudaMalloc(buffer, buffer_bytes));
   must(cudaMalloc(&gpu.global, 2 * sizeof *gpu.global));
   const fp4::tensor_scale scales[] = {fp4::tensor_scale::from_amax(6.5F), fp4::tensor_scale::from_amax(6.5F)};
   must(cudaMemcpy(gpu.global, scales, sizeof scales, cudaMemcpyHostToDevice));
@@ -234,7 +300,8 @@ int main(int argc, char** argv) {
     add_blocks<fp4::nvfp4, float>("NVFP4 float", size);
     add_blocks<fp4::mxfp4, bf16>("MXFP4 bf16", size);
   }
-  for (const shape size : {shape{32768, 16384}, shape{28672, 8192}, shape{4096, 14336}, shape{4096, 4096}, shape{10007, 9999}}) {
+  for (const shape size :
+       {shape{32768, 16384}, shape{28672, 8192}, shape{4096, 14336}, shape{4096, 4096}, shape{10007, 9999}}) {
     add_matvec<fp4::nvfp4>("NVFP4", size);
     add_matvec<fp4::mxfp4>("MXFP4", size);
   }

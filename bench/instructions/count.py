@@ -18,25 +18,60 @@ CEILINGS = {"90": [56, 66, 88, 40, 106, 106, 176], "100a": [16, 64, 48, 32, 48, 
 INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\d+\s+)?([A-Z0-9_]+)")
 NOT_STRAIGHT_LINE = {"conditional BRA", "BRX", "CALL", "BSSY", "LDL", "STL"}
 
+LOOP_CEILINGS = {"quantize": 14, "dequantize": 7}
+
 Listing = dict[str, list[str]]
+
+
+def sass_by_kernel(arch: str, file: str, flags: list[str]) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        cubin = f"{folder}/kernels.cubin"
+        source = str(BENCH / "instructions" / file)
+        command = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "-cubin", f"-arch=sm_{arch}", source, "-o", cubin]
+        subprocess.run([*command, f"-I{BENCH}", f"-I{BENCH.parent / 'include'}", *flags], check=True)
+        sass = subprocess.run(["cuobjdump", "-sass", cubin], check=True, capture_output=True, text=True).stdout
+    return sass.split("Function : ")[1:]
 
 
 def disassemble(arch: str, flags: list[str]) -> Listing:
     """The opcodes of each kernel in kernels.cu."""
-    with tempfile.TemporaryDirectory() as folder:
-        cubin = f"{folder}/kernels.cubin"
-        source = str(BENCH / "instructions/kernels.cu")
-        command = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "-cubin", f"-arch=sm_{arch}", source, "-o", cubin]
-        subprocess.run([*command, f"-I{BENCH}", f"-I{BENCH.parent / 'include'}", *flags], check=True)
-        sass = subprocess.run(["cuobjdump", "-sass", cubin], check=True, capture_output=True, text=True).stdout
     return {
-        body.split()[0]: [f"conditional {op}" if guard and op == "BRA" else op for guard, op in INSTRUCTION.findall(body)]
-        for body in sass.split("Function : ")[1:]
+        body.split()[0]: [
+            f"conditional {op}" if guard and op == "BRA" else op for guard, op in INSTRUCTION.findall(body)
+        ]
+        for body in sass_by_kernel(arch, "kernels.cu", flags)
     }
 
 
+def main_loop_length(sass: str) -> int:
+    """The instructions of a kernel's longest loop, less the rarely taken stretches that call a subroutine."""
+    code = [(int(address, 16), text) for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", sass)]
+    goals = {address: int(match[1], 16) for address, text in code if (match := re.search(r"BRA.*0x([0-9a-f]+)", text))}
+    end = max((address for address, text in code if address in goals and text[0] == "@"), key=lambda at: at - goals[at])
+    stretches: list[list[str]] = [[]]
+    for address, text in code:
+        if goals[end] <= address <= end:
+            if address in goals.values() or text.startswith("BSYNC"):
+                stretches.append([])
+            stretches[-1].append(text)
+            if address in goals:
+                stretches.append([])
+    return sum(len(stretch) for stretch in stretches if not any("CALL" in text for text in stretch))
+
+
+def loop_counts(arch: str) -> dict[str, float]:
+    """Instructions per element in the main loop of each dense NVFP4 kernel, loads, stores and branches included."""
+    result = {}
+    for body in sass_by_kernel(arch, "launchers.cu", []):
+        if match := re.search(r"\d((?:de)?quantize)_dense", body.split()[0]):
+            result[match[1]] = main_loop_length(body) / 16
+    return dict(sorted(result.items()))
+
+
 def counts(listing: Listing) -> dict[str, int]:
-    size = {name: sum(op not in ("NOP", "EXIT") and not op.endswith("BRA") for op in ops) for name, ops in listing.items()}
+    size = {
+        name: sum(op not in ("NOP", "EXIT") and not op.endswith("BRA") for op in ops) for name, ops in listing.items()
+    }
     return {name: size[name] - size[f"baseline_{name}"] for name in size if f"baseline_{name}" in size}
 
 
@@ -55,8 +90,12 @@ def faults(arch: str, listing: Listing, cuda: dict[str, int]) -> list[str]:
     ours = counts(listing)
     ceilings = dict(zip((f"x32_{op}" for op in OPERATIONS), CEILINGS[arch]))
     if arch == "90":
-        ceilings |= {name: count // (3 if name.startswith("dot") else 2) for name, count in cuda.items() if name not in ceilings}
-    found = [f"{name} takes {ours[name]}, above {ceiling}" for name, ceiling in ceilings.items() if ours[name] > ceiling]
+        ceilings |= {
+            name: count // (3 if name.startswith("dot") else 2) for name, count in cuda.items() if name not in ceilings
+        }
+    found = [
+        f"{name} takes {ours[name]}, above {ceiling}" for name, ceiling in ceilings.items() if ours[name] > ceiling
+    ]
     for name in ours:
         if unwanted := NOT_STRAIGHT_LINE.intersection(listing[name]):
             found.append(f"{name} has {', '.join(sorted(unwanted))}")
@@ -67,7 +106,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", nargs="+", default=list(CEILINGS), help="targets, such as 80 or 120a")
     parser.add_argument("--cutlass", type=Path, help="CUTLASS's include folder")
-    parser.add_argument("--check", action="store_true", help="fail on a branch, local memory or a count above its ceiling")
+    parser.add_argument(
+        "--check", action="store_true", help="fail on a branch, local memory or a count above its ceiling"
+    )
     options = parser.parse_args()
 
     found: list[str] = []
@@ -78,6 +119,14 @@ def main() -> int:
             flags = ["-DLIBRARY=with_cutlass", "-DWITH_CUTLASS", f"-I{options.cutlass}", "--expt-relaxed-constexpr"]
             results["CUTLASS"] = counts(disassemble(arch, flags))
         print_table(arch, results)
+        loops = loop_counts(arch)
+        print(
+            "\nPer element, bfloat16 and NVFP4: "
+            + "; ".join(f"{name} {count:.1f}" for name, count in loops.items())
+            + "."
+        )
+        if options.check and arch == "90":
+            found += [f"{name} takes {count}" for name, count in loops.items() if count > LOOP_CEILINGS[name]]
         if options.check and arch in CEILINGS:
             found += faults(arch, listing, results["cuda_fp4.h"])
     print("\n".join(found), file=sys.stderr)

@@ -51,7 +51,8 @@ struct with_cuda {
     if constexpr (std::is_same_v<From, fp4::float16>) {
       return __nv_cvt_halfraw2_to_fp4x2(fp4::reinterpret<__half2_raw>(pair), __NV_E2M1, mode);
     } else if constexpr (std::is_same_v<From, fp4::float8_e4m3fn>) {
-      return __nv_cvt_halfraw2_to_fp4x2(__nv_cvt_fp8x2_to_halfraw2(fp4::reinterpret<__nv_fp8x2_storage_t>(pair), __NV_E4M3), __NV_E2M1, mode);
+      return __nv_cvt_halfraw2_to_fp4x2(
+          __nv_cvt_fp8x2_to_halfraw2(fp4::reinterpret<__nv_fp8x2_storage_t>(pair), __NV_E4M3), __NV_E2M1, mode);
     } else if constexpr (std::is_same_v<From, fp4::bfloat16>) {
       return __nv_cvt_bfloat16raw2_to_fp4x2(fp4::reinterpret<__nv_bfloat162_raw>(pair), __NV_E2M1, mode);
     } else {
@@ -82,10 +83,12 @@ struct with_cuda {
 #if defined(WITH_CUTLASS)
 struct with_cutlass {
   template <class T>
-  using native = std::conditional_t<std::is_same_v<T, fp4::float4_e2m1fn>, cutlass::float_e2m1_t,
-                 std::conditional_t<std::is_same_v<T, fp4::float8_e4m3fn>, cutlass::float_e4m3_t,
-                 std::conditional_t<std::is_same_v<T, fp4::float16>, cutlass::half_t,
-                 std::conditional_t<std::is_same_v<T, fp4::bfloat16>, cutlass::bfloat16_t, T>>>>;
+  using native = std::conditional_t<
+      std::is_same_v<T, fp4::float4_e2m1fn>, cutlass::float_e2m1_t,
+      std::conditional_t<
+          std::is_same_v<T, fp4::float8_e4m3fn>, cutlass::float_e4m3_t,
+          std::conditional_t<std::is_same_v<T, fp4::float16>, cutlass::half_t,
+                             std::conditional_t<std::is_same_v<T, fp4::bfloat16>, cutlass::bfloat16_t, T>>>>;
 
   template <class To, class From, int N>
   FP4_HOST_DEVICE static fp4::vec<To, N> convert(const fp4::vec<From, N>& x, fp4::to_nearest_t /*mode*/ = {}) {

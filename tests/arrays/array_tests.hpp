@@ -23,7 +23,8 @@ void expect_model_result(Operation operation, Model model) {
     if (round == 0) target.strides = {0, 1, 512};  // whole, aligned tiles
     if constexpr (sizeof(From) > 1 && !std::is_integral_v<From>) {
       for (index_t i = 0; i < source.size(); ++i) {
-        if (!random.one_in(8)) source.set(i, nearest<From>(std::round(random.normal() * 24) / (random.one_in(2) ? 8 : 7)));
+        if (!random.one_in(8))
+          source.set(i, nearest<From>(std::round(random.normal() * 24) / (random.one_in(2) ? 8 : 7)));
       }
     }
     const buffer<std::uint8_t> in(source.memory);
@@ -40,10 +41,12 @@ void expect_all_values_rounded(Rounding rounding, model::mode mode) {
   const std::vector<T> values = test_values<T>();
   const buffer<T> in(values);
   const buffer<std::uint8_t> out(values.size() / 2);
-  ASSERT_OK(ops::convert(fp4::view<const T, 3>(in.data(), {1, 1, values.size()}), fp4::view<f4, 3>(out.data(), {1, 1, values.size()}), rounding));
+  ASSERT_OK(ops::convert(fp4::view<const T, 3>(in.data(), {1, 1, values.size()}),
+                         fp4::view<f4, 3>(out.data(), {1, 1, values.size()}), rounding));
   const bytes codes = out.download();
   for (std::size_t i = 0; i < values.size(); ++i) {
-    ASSERT_EQ(codes[i / 2] >> i % 2 * 4 & 15U, model::e2m1.encode(value_of(values[i]), mode)) << std::hex << bits(values[i]) << " mode " << static_cast<int>(mode);
+    ASSERT_EQ(codes[i / 2] >> i % 2 * 4 & 15U, model::e2m1.encode(value_of(values[i]), mode))
+        << std::hex << bits(values[i]) << " mode " << static_cast<int>(mode);
   }
 }
 
@@ -53,11 +56,15 @@ void expect_conversions() {
   expect_model_result<f4, T>(convert, [](T x, index_t) { return nearest<f4>(value_of(x)); });
   expect_model_result<T, f4>(convert, [](f4 x, index_t) { return nearest<T>(value_of(x)); });
   const fp4::stochastic_seed seed(2024);
-  expect_model_result<f4, T>([&](auto source, auto target) { return ops::convert(source, target, seed); },
-                             [&](T x, index_t i) { return with_bits<f4>(model::e2m1.encode_stochastic(value_of(x), seed.bits<1>(i).bits[0], 16)); });
+  expect_model_result<f4, T>(
+      [&](auto source, auto target) { return ops::convert(source, target, seed); },
+      [&](T x, index_t i) {
+        return with_bits<f4>(model::e2m1.encode_stochastic(value_of(x), seed.bits<1>(i).bits[0], 16));
+      });
   for_each_rounding([](auto rounding, model::mode mode) {
     // On a GPU the modes are `cast`'s, which has its own tests, and each costs three kernels to compile.
-    if constexpr (!on_gpu || std::is_same_v<T, bf16> || std::is_same_v<decltype(rounding), fp4::to_nearest_t>) expect_all_values_rounded<T>(rounding, mode);
+    if constexpr (!on_gpu || std::is_same_v<T, bf16> || std::is_same_v<decltype(rounding), fp4::to_nearest_t>)
+      expect_all_values_rounded<T>(rounding, mode);
   });
 }
 
@@ -76,8 +83,10 @@ TEST_P(Arrays, SpreadsAndPacksCodes) {
 
 template <class T>
 void expect_copy_and_fill() {
-  expect_model_result<T, T>([](auto source, auto target) { return ops::copy(source, target); }, [](T x, index_t) { return x; });
-  expect_model_result<T, T>([](auto, auto target) { return ops::fill(target, with_bits<T>(11)); }, [](T, index_t) { return with_bits<T>(11); });
+  expect_model_result<T, T>([](auto source, auto target) { return ops::copy(source, target); },
+                            [](T x, index_t) { return x; });
+  expect_model_result<T, T>([](auto, auto target) { return ops::fill(target, with_bits<T>(11)); },
+                            [](T, index_t) { return with_bits<T>(11); });
 }
 
 TEST_P(Arrays, CopiesAndFillsCodes) { expect_copy_and_fill<f4>(); }
@@ -91,7 +100,11 @@ TEST_P(Arrays, CopiesAndFillsWideElements) {
 TEST_P(Arrays, Truncates) {
   const auto model = [](f4 x, index_t) { return nearest<f4>(std::trunc(value_of(x))); };
   expect_model_result<f4, f4>([](auto source, auto target) { return ops::trunc(source, target); }, model);
-  expect_model_result<f4, f4>([](auto source, auto target) { return ops::copy(source, target).ok() ? ops::trunc(target, target) : fp4::status::failure("copy"); }, model);
+  expect_model_result<f4, f4>(
+      [](auto source, auto target) {
+        return ops::copy(source, target).ok() ? ops::trunc(target, target) : fp4::status::failure("copy");
+      },
+      model);
 }
 
 TEST_P(Arrays, ComparesByValueAndByBits) {
@@ -104,7 +117,8 @@ TEST_P(Arrays, ComparesByValueAndByBits) {
     const index_t at = change == 0 || random.one_in(3) ? a.size() - 1 : random.below(a.size());
     if (change == 1) a.set(at, with_bits<f4>(0));
     if (change == 1) b.set(at, with_bits<f4>(8));
-    if (change == 2) b.set(at, with_bits<f4>(bits(a.get(at)) ^ (bits(a.get(at)) % 8 == 0 ? 1U : 1U << random.below(4))));
+    if (change == 2)
+      b.set(at, with_bits<f4>(bits(a.get(at)) ^ (bits(a.get(at)) % 8 == 0 ? 1U : 1U << random.below(4))));
     const buffer<std::uint8_t> x(a.memory);
     const buffer<std::uint8_t> y(b.memory);
     ASSERT_EQ(ops::compare<true>(a.in(x), b.in(y)), change != 2) << a.describe() << " with " << b.describe();
@@ -134,7 +148,8 @@ TEST_P(Arrays, BroadcastsASourceWithStrideZero) {
 
 TEST_P(Arrays, TouchesOnlyTheBytesOfAnOddLength) {
   const buffer<float> in(std::vector<float>{1, 2, 3});
-  for (const auto& [count, expected] : {std::pair{3, bytes{0x42, 0x05}}, std::pair{1, bytes{0x02}}, std::pair{0, bytes{}}}) {
+  for (const auto& [count, expected] :
+       {std::pair{3, bytes{0x42, 0x05}}, std::pair{1, bytes{0x02}}, std::pair{0, bytes{}}}) {
     const buffer<std::uint8_t> out(bytes(expected.size(), 0));
     ASSERT_OK(ops::convert(fp4::view<float, 3>(in.data(), {1, 1, count}), fp4::view<f4, 3>(out.data(), {1, 1, count})));
     EXPECT_EQ(out.download(), expected);
@@ -152,7 +167,8 @@ TEST_P(Arrays, TakesElementsAtAnOddAddress) {
   const buffer<std::uint8_t> out(bytes(memory.size(), 0));
   const fp4::view<f4, 3> packed(codes.data(), {1, 1, 300});
   ASSERT_OK(ops::convert(fp4::view<const float, 3>(reinterpret_cast<float*>(in.data() + 1), {1, 1, 300}), packed));
-  ASSERT_OK(ops::convert(fp4::view<const f4, 3>(packed), fp4::view<float, 3>(reinterpret_cast<float*>(out.data() + 1), {1, 1, 300})));
+  ASSERT_OK(ops::convert(fp4::view<const f4, 3>(packed),
+                         fp4::view<float, 3>(reinterpret_cast<float*>(out.data() + 1), {1, 1, 300})));
   EXPECT_TRUE(same_bytes(out.download(), memory));
 }
 
@@ -181,7 +197,9 @@ template <class T>
 bytes packed_by_convert(const reference::file& input) {
   const buffer<T> in(input.as<T>());
   const buffer<std::uint8_t> out(bytes(as_size((input.cols + 1) / 2), 0));
-  EXPECT_TRUE(ops::convert(fp4::view<const T, 3>(in.data(), {1, 1, input.cols}), fp4::view<f4, 3>(out.data(), {1, 1, input.cols})).ok());
+  EXPECT_TRUE(ops::convert(fp4::view<const T, 3>(in.data(), {1, 1, input.cols}),
+                           fp4::view<f4, 3>(out.data(), {1, 1, input.cols}))
+                  .ok());
   return out.download();
 }
 
@@ -206,7 +224,8 @@ TEST_P(Arrays, GivesTheBytesOfCudaAndOnnx) {
     const reference::file& expected = own.at("dequant");
     const buffer<std::uint8_t> in(own.at("packed").content);
     const buffer<std::uint8_t> out(expected.content.size());
-    ASSERT_OK(ops::convert(fp4::view<const f4, 3>(in.data(), {1, 1, expected.cols}), fp4::view<float, 3>(reinterpret_cast<float*>(out.data()), {1, 1, expected.cols})));
+    ASSERT_OK(ops::convert(fp4::view<const f4, 3>(in.data(), {1, 1, expected.cols}),
+                           fp4::view<float, 3>(reinterpret_cast<float*>(out.data()), {1, 1, expected.cols})));
     EXPECT_TRUE(same_bytes(out.download(), expected.content));
   });
 }

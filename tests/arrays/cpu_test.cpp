@@ -8,7 +8,8 @@ namespace {
 /// Large enough for threads, prefetching and streaming stores.
 TEST_P(Arrays, HandlesLargeWindows) {
   random_source random(11);
-  for (const fp4::dims<3> shape : {fp4::dims<3>{1, 1, 6'400'001}, fp4::dims<3>{1, 1201, 1099}, fp4::dims<3>{3, 700, 701}}) {
+  for (const fp4::dims<3> shape :
+       {fp4::dims<3>{1, 1, 6'400'001}, fp4::dims<3>{1, 1201, 1099}, fp4::dims<3>{3, 700, 701}}) {
     const window<f4> source(shape, random, shape[1] == 1 ? placement::dense : placement::random);
     window<float> wide(shape, random, placement::dense);
     window<f4> target(shape, random);
@@ -46,12 +47,15 @@ TEST(LargeArrays, IndexBeyond32Bits) {
 
 TEST(StochasticSeed, GivesUniformIndependentBits) {
   constexpr int count = 1 << 18;
-  const auto draw = [](std::uint64_t seed, index_t i) { return (fp4::stochastic_seed(seed).bits<1>(i).bits[0] + 0.5) / 65536 - 0.5; };
+  const auto draw = [](std::uint64_t seed, index_t i) {
+    return (fp4::stochastic_seed(seed).bits<1>(i).bits[0] + 0.5) / 65536 - 0.5;
+  };
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     std::array<double, 5> sums{};
     for (index_t i = 0; i < count; ++i) {
       const double x = draw(seed, i);
-      sums = {sums[0] + x / std::sqrt(12), sums[1] + x * x - 1.0 / 12, sums[2] + x * draw(seed, i + 1), sums[3] + x * draw(seed, i + 4096), sums[4] + x * draw(seed + 1, i)};
+      sums = {sums[0] + x / std::sqrt(12), sums[1] + x * x - 1.0 / 12, sums[2] + x * draw(seed, i + 1),
+              sums[3] + x * draw(seed, i + 4096), sums[4] + x * draw(seed + 1, i)};
     }
     for (const double sum : sums) EXPECT_LT(std::abs(sum), 4.5 * std::sqrt(count) / 12);  // standard deviations
   }

@@ -24,8 +24,10 @@ void quantize_by_blocks(const window<T>& x, tensor<Scheme>& expected, bool finds
     const quantizer quantize = [&] {
       if constexpr (Scheme::has_tensor_scale) {
         double amax = 0;
-        for (index_t i = m * rows * cols; i < (m + 1) * rows * cols; ++i) amax = std::isfinite(value_of(x.get(i))) ? std::max(amax, std::abs(value_of(x.get(i)))) : amax;
-        const quantizer chosen = finds_scale ? quantizer::from_amax(static_cast<float>(amax)) : quantizer(expected.globals[as_size(m)]);
+        for (index_t i = m * rows * cols; i < (m + 1) * rows * cols; ++i)
+          amax = std::isfinite(value_of(x.get(i))) ? std::max(amax, std::abs(value_of(x.get(i)))) : amax;
+        const quantizer chosen =
+            finds_scale ? quantizer::from_amax(static_cast<float>(amax)) : quantizer(expected.globals[as_size(m)]);
         expected.globals[as_size(m)] = chosen.scale();
         return chosen;
       } else {
@@ -54,15 +56,21 @@ void expect_same_as_blocks(Recipe recipe, Rounding rounding = {}) {
     tensor<Scheme> expected(x.extents, random_layout(random), random, how);
     const bool finds_scale = !Scheme::has_tensor_scale || !random.one_in(3);
     for (auto& global : expected.globals) {
-      if (!finds_scale) global = fp4::tensor_scale::from_multiplier(random.one_in(2) ? 3e-5F : std::ldexp(1.37F, static_cast<int>(random.below(276) - 149)));
+      if (!finds_scale)
+        global = fp4::tensor_scale::from_multiplier(
+            random.one_in(2) ? 3e-5F : std::ldexp(1.37F, static_cast<int>(random.below(276) - 149)));
     }
     const buffer<std::uint8_t> in(x.memory);
     const typename tensor<Scheme>::placed actual(expected);
     const fp4::view<const T, 3> source = x.in(in);
-    const auto run = [&] { return finds_scale ? ops::quantize(source, actual.view, recipe, rounding) : ops::quantize_with_scale(source, actual.view, recipe, rounding); };
+    const auto run = [&] {
+      return finds_scale ? ops::quantize(source, actual.view, recipe, rounding)
+                         : ops::quantize_with_scale(source, actual.view, recipe, rounding);
+    };
     ASSERT_OK(on_gpu ? run() : with_flush_to_zero(run));
     quantize_by_blocks<Recipe>(x, expected, finds_scale, rounding);
-    ASSERT_TRUE(actual.equals(expected)) << "round " << round << ": " << x.describe() << " to " << expected.codes.describe();
+    ASSERT_TRUE(actual.equals(expected)) << "round " << round << ": " << x.describe() << " to "
+                                         << expected.codes.describe();
   }
 }
 
@@ -91,9 +99,12 @@ template <class Scheme>
 tensor<Scheme> random_tensor(const fp4::dims<3>& shape, random_source& random, placement how) {
   tensor<Scheme> result(shape, random_layout(random), random, how);
   const bool any_byte = random.one_in(3);
-  for (auto& byte : result.scales) byte = static_cast<std::uint8_t>(any_byte ? random.below(256) : 100 + random.below(27));
+  for (auto& byte : result.scales)
+    byte = static_cast<std::uint8_t>(any_byte ? random.below(256) : 100 + random.below(27));
   for (auto& global : result.globals) {
-    if (Scheme::has_tensor_scale) global = fp4::tensor_scale::from_multiplier(std::ldexp(1.37F, static_cast<int>(any_byte ? random.below(276) - 149 : -random.below(30))));
+    if (Scheme::has_tensor_scale)
+      global = fp4::tensor_scale::from_multiplier(
+          std::ldexp(1.37F, static_cast<int>(any_byte ? random.below(276) - 149 : -random.below(30))));
   }
   return result;
 }
@@ -115,10 +126,12 @@ void expect_defined_values() {
         expected.set(i, std::isnan(value) ? with_bits<float>(0x7FFFFFFF) : source.value(i));
       } else {
         const double top = format_of<T>().magnitudes.back();
-        expected.set(i, nearest<T>(std::abs(value) < std::ldexp(4, std::ilogb(top)) ? std::clamp(value, -top, top) : value));
+        expected.set(
+            i, nearest<T>(std::abs(value) < std::ldexp(4, std::ilogb(top)) ? std::clamp(value, -top, top) : value));
       }
     }
-    ASSERT_TRUE(same_bytes(out.download(), expected.memory)) << "round " << round << ": " << source.codes.describe() << " to " << expected.describe();
+    ASSERT_TRUE(same_bytes(out.download(), expected.memory))
+        << "round " << round << ": " << source.codes.describe() << " to " << expected.describe();
   }
 }
 
@@ -140,7 +153,8 @@ struct round_trip {
 
   /// With `given`, that is the tensor scale.
   template <class T, class Recipe>
-  round_trip(const std::vector<T>& x, index_t rows, Recipe recipe, scale_layout layout = scale_layout::row_major, float given = 0) {
+  round_trip(const std::vector<T>& x, index_t rows, Recipe recipe, scale_layout layout = scale_layout::row_major,
+             float given = 0) {
     random_source random(0);
     const fp4::dims<3> shape{1, rows, static_cast<index_t>(x.size()) / rows};
     tensor<Scheme> host(shape, layout, random, placement::dense);
@@ -150,7 +164,9 @@ struct round_trip {
     const buffer<T> in(x);
     const buffer<float> out(x.size());
     const fp4::view<const T, 3> source(in.data(), shape);
-    EXPECT_TRUE((given != 0 ? ops::quantize_with_scale(source, stored.view, recipe) : ops::quantize(source, stored.view, recipe)).ok());
+    EXPECT_TRUE((given != 0 ? ops::quantize_with_scale(source, stored.view, recipe)
+                            : ops::quantize(source, stored.view, recipe))
+                    .ok());
     EXPECT_TRUE(ops::dequantize(stored.view, fp4::view<float, 3>(out.data(), shape)).ok());
     codes = stored.codes.download();
     scales = stored.scales.download();
@@ -165,7 +181,8 @@ inline bool starts_with(const std::string& text, const char* start) { return tex
 template <class Scheme, class Other, class Recipe>
 void expect_producers_bytes(const std::string& producer, Recipe recipe) {
   constexpr std::size_t size = Scheme::block_size;
-  reference::for_each_case(producer, [&](const std::string& input, const reference::files& source, const reference::files& own) {
+  reference::for_each_case(producer, [&](const std::string& input, const reference::files& source,
+                                         const reference::files& own) {
     const reference::file& data = source.at("input");
     std::vector<float> x = data.as<float>();
     if (data.type == "bf16") {
@@ -173,7 +190,9 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
       for (const bf16 value : data.as<bf16>()) x.push_back(static_cast<float>(value_of(value)));
     }
     const bool single = producer == "torchao_nvfp4_single";
-    const float given = single ? 1 : producer.find("given") != std::string::npos ? own.at("decode_scale").as<float>()[0] : 0;
+    const float given = single                                        ? 1
+                        : producer.find("given") != std::string::npos ? own.at("decode_scale").as<float>()[0]
+                                                                      : 0;
     // Where the producer breaks down: a tensor scale of zero or NaN, or a reciprocal of it that overflows.
     const bool finite = std::all_of(x.begin(), x.end(), [](float value) { return std::isfinite(value); });
     if (Scheme::has_tensor_scale && given == 0 && (!finite || starts_with(input, "allzero"))) return;
@@ -190,16 +209,20 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
     const std::vector<float> decoded = compares_values ? own.at("dequant").as<float>() : ours.values;
     bool all_blocks = true;
     for (std::size_t k = 0; k < x.size() / size; ++k) {
-      const auto block_is = [&](const std::vector<float>& values, auto test) { return std::all_of(&values[k * size], &values[k * size] + size, test); };
+      const auto block_is = [&](const std::vector<float>& values, auto test) {
+        return std::all_of(&values[k * size], &values[k * size] + size, test);
+      };
       const auto is_finite = [](float value) { return std::isfinite(value); };
-      const bool overflows = !Scheme::has_tensor_scale && !std::is_same_v<Recipe, recipe::standard_t> && !block_is(x, [](float value) { return std::abs(value) < 0x1.Cp127F; });
+      const bool overflows = !Scheme::has_tensor_scale && !std::is_same_v<Recipe, recipe::standard_t> &&
+                             !block_is(x, [](float value) { return std::abs(value) < 0x1.Cp127F; });
       if (!block_is(x, is_finite) || overflows) {
         ASSERT_EQ(block_is(ours.values, is_finite), block_is(x, is_finite)) << "block " << k;
         all_blocks = false;
         continue;
       }
       ASSERT_EQ(ours.scales[k], own.at("scales").content[k]) << "block " << k;
-      ASSERT_EQ(std::memcmp(&ours.codes[k * size / 2], &own.at("qdata").content[k * size / 2], size / 2), 0) << "block " << k;
+      ASSERT_EQ(std::memcmp(&ours.codes[k * size / 2], &own.at("qdata").content[k * size / 2], size / 2), 0)
+          << "block " << k;
       ASSERT_TRUE(std::equal(&decoded[k * size], &decoded[k * size] + size, &ours.values[k * size])) << "block " << k;
     }
     if (own.count("decode_scale") != 0) {
@@ -214,7 +237,8 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
 TEST_P(Blocks, GivesTheProducersBytes) {
   expect_producers_bytes<fp4::nvfp4, bf16>("modelopt_nvfp4", recipe::standard);
   expect_producers_bytes<fp4::nvfp4, bf16>("modelopt_nvfp4_given", recipe::standard);
-  for (const char* producer : {"torchao_nvfp4", "torchao_nvfp4_single", "torchao_nvfp4_given"}) expect_producers_bytes<fp4::nvfp4, bf16>(producer, recipe::torchao);
+  for (const char* producer : {"torchao_nvfp4", "torchao_nvfp4_single", "torchao_nvfp4_given"})
+    expect_producers_bytes<fp4::nvfp4, bf16>(producer, recipe::torchao);
   expect_producers_bytes<fp4::nvfp4, float>("te_nvfp4", recipe::transformer_engine);
   expect_producers_bytes<fp4::mxfp4, float>("torchao_mxfp4_floor", recipe::standard);
   expect_producers_bytes<fp4::mxfp4, bf16>("torchao_mxfp4_even", recipe::even);
@@ -235,15 +259,18 @@ void expect_safe_at_the_edges(Recipe recipe) {
     x[size + lane] = std::array{NAN, -NAN, INFINITY, -INFINITY}[lane % 4];
     const round_trip<Scheme> marked(x, 1, recipe);
     ASSERT_EQ(marked.scales, (bytes{clean.scales[0], Scheme::has_tensor_scale ? 0x7F : 0xFF, clean.scales[2]})) << lane;
-    for (std::size_t i = 0; i < x.size(); ++i) ASSERT_TRUE(i / size == 1 ? std::isnan(marked.values[i]) : marked.values[i] == clean.values[i]) << i;
+    for (std::size_t i = 0; i < x.size(); ++i)
+      ASSERT_TRUE(i / size == 1 ? std::isnan(marked.values[i]) : marked.values[i] == clean.values[i]) << i;
   }
 
   for (const float given : {0.0F, 0x1p-149F, 1.0F, 0x1.3p117F, 0x1.7p121F, FLT_MAX}) {
     for (const float top : {FLT_MAX, 0x1.Cp127F, 0x1.9p127F, 0x1p-126F, 0x1p-140F, 0x1p-149F}) {
       std::vector<float> x(2 * size);
-      for (std::size_t i = 0; i < size + 1; ++i) x[i] = top / static_cast<float>(i % size + 1) * (i % 2 == 0 ? 1.0F : -1.0F);
+      for (std::size_t i = 0; i < size + 1; ++i)
+        x[i] = top / static_cast<float>(i % size + 1) * (i % 2 == 0 ? 1.0F : -1.0F);
       const round_trip<Scheme> extreme(x, 1, recipe, scale_layout::row_major, Scheme::has_tensor_scale ? given : 0);
-      for (std::size_t i = 0; i < x.size(); ++i) ASSERT_TRUE(x[i] == 0 ? extreme.values[i] == 0 : std::isfinite(extreme.values[i])) << top << " under " << given;
+      for (std::size_t i = 0; i < x.size(); ++i)
+        ASSERT_TRUE(x[i] == 0 ? extreme.values[i] == 0 : std::isfinite(extreme.values[i])) << top << " under " << given;
     }
   }
 }
@@ -270,7 +297,8 @@ TEST_P(Blocks, KeepsTheRulesApart) {
   EXPECT_TRUE(floor.scales[0] == 127 && floor.values[0] == 6 && rceil.scales[0] == 128 && rceil.values[0] == 8);
 
   // A reciprocal in place of the division would give code 4.
-  const round_trip<fp4::nvfp4> divided(std::vector<float>{6 * 7 * 0x1p-9F, 0.02392577938735485F}, 1, recipe::standard, scale_layout::swizzled, 1);
+  const round_trip<fp4::nvfp4> divided(std::vector<float>{6 * 7 * 0x1p-9F, 0.02392577938735485F}, 1, recipe::standard,
+                                       scale_layout::swizzled, 1);
   EXPECT_EQ(divided.codes, bytes{0x37});
   bytes padded(512, 0);
   padded[0] = 0x07;
@@ -284,13 +312,17 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
     fill_awkwardly(x, random);
     tensor<fp4::nvfp4> expected(x.extents, layout, random, placement::dense);
     const tensor<fp4::nvfp4>::placed actual(expected);
-    tensor<fp4::nvfp4> other(x.extents, layout == scale_layout::swizzled ? scale_layout::row_major : scale_layout::swizzled, random);
+    tensor<fp4::nvfp4> other(
+        x.extents, layout == scale_layout::swizzled ? scale_layout::row_major : scale_layout::swizzled, random);
     const tensor<fp4::nvfp4>::placed copied(other);
     const buffer<std::uint8_t> in(x.memory);
     for (const auto& [top, bottom] : {std::pair{0, 37}, std::pair{37, 150}}) {
       for (const auto& [left, right] : {std::pair{0, 48}, std::pair{48, 200}}) {
-        const auto shard = [&, t = top, b = bottom, l = left, r = right](const auto& whole) { return whole.slice(1, t, b).slice(2, l, r); };
-        ASSERT_OK(ops::quantize_with_scale(shard(fp4::view<const float, 3>(x.in(in))), shard(actual.view), recipe::standard));
+        const auto shard = [&, t = top, b = bottom, l = left, r = right](const auto& whole) {
+          return whole.slice(1, t, b).slice(2, l, r);
+        };
+        ASSERT_OK(
+            ops::quantize_with_scale(shard(fp4::view<const float, 3>(x.in(in))), shard(actual.view), recipe::standard));
       }
     }
     quantize_by_blocks<recipe::standard_t>(x, expected, false, fp4::to_nearest);
@@ -301,9 +333,11 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
     ASSERT_TRUE(copied.equals(other));
 
     const buffer<float> out(113 * 152);
-    ASSERT_OK(ops::dequantize(actual.view.slice(0, 1, 2).slice(1, 37, 150).slice(2, 48, 200), fp4::view<float, 3>(out.data(), {1, 113, 152})));
+    ASSERT_OK(ops::dequantize(actual.view.slice(0, 1, 2).slice(1, 37, 150).slice(2, 48, 200),
+                              fp4::view<float, 3>(out.data(), {1, 113, 152})));
     const std::vector<float> values = out.download();
-    for (index_t i = 0; i < 113 * 152; ++i) ASSERT_TRUE(model::same(values[as_size(i)], expected.value((150 + 37 + i / 152) * 200 + 48 + i % 152))) << i;
+    for (index_t i = 0; i < 113 * 152; ++i)
+      ASSERT_TRUE(model::same(values[as_size(i)], expected.value((150 + 37 + i / 152) * 200 + 48 + i % 152))) << i;
   }
 }
 
@@ -316,14 +350,17 @@ TEST_P(Blocks, NamesBadInputAndWritesNothing) {
   const fp4::nvfp4_view nv = stored.view[0];
   fp4::tensor_scale* global = stored.globals.data();
   EXPECT_FAILURE("wrong size", ops::quantize(x, fp4::nvfp4_view(nv.qdata(), nv.scales().slice(0, 0, 11), global)));
-  EXPECT_FAILURE("wrong size", ops::dequantize(fp4::nvfp4_view(nv.qdata(), nv.scales(), global, scale_layout::swizzled), x));
+  EXPECT_FAILURE("wrong size",
+                 ops::dequantize(fp4::nvfp4_view(nv.qdata(), nv.scales(), global, scale_layout::swizzled), x));
   EXPECT_FAILURE("missing tensor scale", ops::quantize(x, fp4::nvfp4_view(nv.qdata(), nv.scales(), nullptr)));
   EXPECT_FAILURE("shapes", ops::quantize(x.slice(0, 0, 3), nv));
   EXPECT_FAILURE("splits a block", ops::dequantize(nv.slice(1, 8, 40), x.slice(1, 8, 40)));
   EXPECT_FAILURE("splits a block", ops::dequantize(nv.slice(1, 0, 20), x.slice(1, 0, 20)));
   EXPECT_FAILURE("quantize_with_scale", ops::quantize(x.slice(0, 0, 2), nv.slice(0, 0, 2)));
   EXPECT_FAILURE("overlaps itself", ops::quantize(x, fp4::nvfp4_view(nv.qdata(), {stored.codes.data(), {12}}, global)));
-  EXPECT_FAILURE("overlaps its source", ops::quantize(x, fp4::nvfp4_view(nv.qdata(), nv.scales(), reinterpret_cast<fp4::tensor_scale*>(floats.data()))));
+  EXPECT_FAILURE(
+      "overlaps its source",
+      ops::quantize(x, fp4::nvfp4_view(nv.qdata(), nv.scales(), reinterpret_cast<fp4::tensor_scale*>(floats.data()))));
   EXPECT_TRUE(stored.equals(before));
   EXPECT_EQ(floats.download(), std::vector<float>(160, 1));
 }
@@ -338,7 +375,8 @@ TEST_P(Blocks, RefusesOrMarksABadTensorScale) {
     const buffer<float> ones(std::vector<float>(64, 1));
     const buffer<float> out(std::vector<float>(64, 1));
     const fp4::status decoded = ops::dequantize(stored.view, fp4::view<float, 3>(out.data(), {1, 2, 32}));
-    const fp4::status encoded = ops::quantize_with_scale(fp4::view<const float, 3>(ones.data(), {1, 2, 32}), stored.view);
+    const fp4::status encoded =
+        ops::quantize_with_scale(fp4::view<const float, 3>(ones.data(), {1, 2, 32}), stored.view);
     EXPECT_FAILURE(on_gpu ? "ok" : "tensor scale", decoded);
     EXPECT_FAILURE(on_gpu ? "ok" : "tensor scale", encoded);
     EXPECT_EQ(stored.scales.download(), bytes(4, on_gpu ? 0x7F : 0x38));

@@ -9,10 +9,12 @@ static_assert(fp4::reinterpret<std::uint64_t>(ramp_block.codes) == 0xFEDCBA90765
 static_assert(fp4::dequantize<float>(ramp_block, fp4::tensor_scale::from_multiplier(0.25F)) == ramp);
 static_assert(fp4::dot(ramp_block, fp4::tensor_scale::from_multiplier(0.25F), ramp) == 548);
 static_assert(fp4::block_quantizer<fp4::mxfp4, recipe::min_error_t>()(fp4::concat(ramp, ramp)).scale == e8m0(2));
-static_assert(fp4::block_quantizer<fp4::mxfp4>()(fp4::part<4>(ramp, 0), 12.0F).codes == fp4::float4_e2m1fn_x4{0, 0.5, 1, 1.5});
+static_assert(fp4::block_quantizer<fp4::mxfp4>()(fp4::part<4>(ramp, 0), 12.0F).codes ==
+              fp4::float4_e2m1fn_x4{0, 0.5, 1, 1.5});
 static_assert(fp4::tensor_scale::from_amax(2688).multiplier() == 1 && fp4::tensor_scale::from_amax(0).is_valid());
 static_assert(!std::is_constructible_v<fp4::tensor_scale, float> && sizeof(fp4::tensor_scale) == sizeof(float));
-static_assert(fp4::scale_count<fp4::nvfp4>(129, 65, scale_layout::swizzled) == 2048 && fp4::scale_count<fp4::mxfp4>(3, 33) == 6);
+static_assert(fp4::scale_count<fp4::nvfp4>(129, 65, scale_layout::swizzled) == 2048 &&
+              fp4::scale_count<fp4::mxfp4>(3, 33) == 6);
 
 std::vector<float> normal_data(std::size_t count, double sigma) {
   random_source random(12);
@@ -28,7 +30,8 @@ double error_of(Recipe recipe, std::size_t count, double sigma) {
 }
 
 TEST(Accuracy, StandardHoldsAtEveryMagnitude) {
-  for (int exponent = -36; exponent <= 36; exponent += 6) EXPECT_NEAR(error_of<fp4::nvfp4>(recipe::standard, 1 << 16, std::pow(10, exponent)), 9.5, 0.1) << exponent;
+  for (int exponent = -36; exponent <= 36; exponent += 6)
+    EXPECT_NEAR(error_of<fp4::nvfp4>(recipe::standard, 1 << 16, std::pow(10, exponent)), 9.5, 0.1) << exponent;
 }
 
 TEST(Accuracy, MinErrorReachesItsFigures) {
@@ -48,10 +51,12 @@ TEST(Accuracy, MinErrorPicksTheBestOfItsCandidates) {
     const auto error = [&](unsigned byte) {
       const double unit = model::e4m3.decode(std::clamp(byte, 1U, 0x7EU)) * standard.global.multiplier();
       double sum = 0;
-      for (std::size_t i = 16 * k; i < 16 * k + 16; ++i) sum += std::pow(model::e2m1.decode(model::e2m1.encode(x[i] / unit)) * unit - x[i], 2);
+      for (std::size_t i = 16 * k; i < 16 * k + 16; ++i)
+        sum += std::pow(model::e2m1.decode(model::e2m1.encode(x[i] / unit)) * unit - x[i], 2);
       return sum;
     };
-    for (unsigned byte = standard.scales[k] - 1U; byte <= standard.scales[k] + 6U; ++byte) ASSERT_LE(error(searched.scales[k]), error(byte) * 1.0001) << k;
+    for (unsigned byte = standard.scales[k] - 1U; byte <= standard.scales[k] + 6U; ++byte)
+      ASSERT_LE(error(searched.scales[k]), error(byte) * 1.0001) << k;
   }
 }
 
@@ -59,9 +64,11 @@ TEST(Accuracy, StochasticRoundingIsUnbiased) {
   std::vector<float> x(1 << 18, 2.25F);
   for (std::size_t i = 0; i < x.size(); i += 32) x[i] = 6;
   fp4::mxfp4_tensor w({1, x.size()});
-  ASSERT_OK(fp4::quantize(fp4::view<float, 2>(x.data(), {1, x.size()}), w.view(), recipe::standard, fp4::stochastic_seed(1)));
+  ASSERT_OK(
+      fp4::quantize(fp4::view<float, 2>(x.data(), {1, x.size()}), w.view(), recipe::standard, fp4::stochastic_seed(1)));
   const auto values = fp4::dequantize<float>(w.view());
-  const double mean = std::accumulate(values.view()[0].begin(), values.view()[0].end(), 0.0) / static_cast<double>(x.size());
+  const double mean =
+      std::accumulate(values.view()[0].begin(), values.view()[0].end(), 0.0) / static_cast<double>(x.size());
   EXPECT_NEAR(mean, (6 + 31 * 2.25) / 32, 0.004);
 }
 
@@ -73,10 +80,12 @@ TEST(Dequantize, KeepsTheLargestHalfFinite) {
 
 TEST_P(Blocks, DecodesEveryMxfp4ScaleAsTorchaoDoes) {
   const auto& source = reference::all().at("decode_mxfp4.source");
-  const fp4::mxfp4_const_view stored({source.at("qdata").content.data(), {256, 32}}, {source.at("scales").content.data(), {256}});
+  const fp4::mxfp4_const_view stored({source.at("qdata").content.data(), {256, 32}},
+                                     {source.at("scales").content.data(), {256}});
   const auto values = fp4::dequantize<float>(stored);
   const auto expected = reference::all().at("decode_mxfp4.torchao").at("dequant").as<float>();
-  for (std::size_t i = 0; i < expected.size(); ++i) ASSERT_TRUE(model::same(values.const_data_ptr()[i], expected[i])) << i;
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    ASSERT_TRUE(model::same(values.const_data_ptr()[i], expected[i])) << i;
 }
 
 TEST_P(Blocks, SplitsLargeMatricesAmongThreads) {
@@ -110,7 +119,9 @@ TEST(Reciprocal, RoundsAsADivisionForEveryDivisor) {
       if (near % 8192 > 32) continue;
       const auto x = with_bits<float>(near / 8192 * 8192);
       const float quotient = fp4::detail::divide_by_reciprocal<host_ops>(fp4::vec<float, 1>{x}, divisor)[0];
-      ASSERT_TRUE((quotient < boundary) == (x / divisor < boundary) && (quotient > boundary) == (x / divisor > boundary)) << x << " / " << divisor;
+      ASSERT_TRUE((quotient < boundary) == (x / divisor < boundary) &&
+                  (quotient > boundary) == (x / divisor > boundary))
+          << x << " / " << divisor;
     }
   }
 }
@@ -122,9 +133,11 @@ TEST(Tensor, OwnsClonesAndChangesLayout) {
   const fp4::nvfp4_tensor direct = fp4::quantize<fp4::nvfp4>(source, scale_layout::swizzled);
   const fp4::nvfp4_tensor converted = fp4::clone(w.clone().view(), scale_layout::swizzled);
   EXPECT_TRUE(fp4::same_bits(direct.qdata(), converted.qdata()));
-  EXPECT_TRUE(std::equal(direct.scales().begin(), direct.scales().end(), converted.scales().begin(), converted.scales().end()));
+  EXPECT_TRUE(
+      std::equal(direct.scales().begin(), direct.scales().end(), converted.scales().begin(), converted.scales().end()));
   EXPECT_EQ(converted.tensor_scale().multiplier(), w.tensor_scale().multiplier());
-  EXPECT_EQ(fp4::dequantize<float>(w.view().load_block(2, 2), w.tensor_scale())[7], fp4::dequantize<float>(fp4::clone(w.view().slice(1, 32, 40)).view())(2, 7));
+  EXPECT_EQ(fp4::dequantize<float>(w.view().load_block(2, 2), w.tensor_scale())[7],
+            fp4::dequantize<float>(fp4::clone(w.view().slice(1, 32, 40)).view())(2, 7));
   EXPECT_THROW(static_cast<void>(fp4::quantize<fp4::mxfp4>(source.slice(0, 2, 4))), fp4::error);
   EXPECT_EQ(fp4::quantize<fp4::nvfp4>(source.slice(0, 0, 0)).rows(), 0);
 }

@@ -12,7 +12,8 @@ template <class Scheme>
 tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random, placement how) {
   tensor<Scheme> weights({1, rows, cols}, random_layout(random), random, how);
   for (index_t i = 0; i < rows * weights.blocks; ++i) {  // the padding stays NaN
-    weights.scale(i / weights.blocks, i % weights.blocks) = static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));
+    weights.scale(i / weights.blocks, i % weights.blocks) =
+        static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));
   }
   if (Scheme::has_tensor_scale) weights.globals[0] = fp4::tensor_scale::from_multiplier(3.3e-4F);
   return weights;
@@ -21,7 +22,8 @@ tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random,
 /// Expects the product with the columns from `left` on to be within `tolerance` times the sum of the terms' sizes.
 /// With int8 activations, each activation counts as the largest.
 template <class Scheme, class In, class Out, class... Form>
-void expect_product(tensor<Scheme>& weights, const window<In>& x, window<Out> y, index_t left, double tolerance, Form... form) {
+void expect_product(tensor<Scheme>& weights, const window<In>& x, window<Out> y, index_t left, double tolerance,
+                    Form... form) {
   const index_t rows = weights.codes.extents[1];
   const index_t cols = weights.codes.extents[2];
   const typename tensor<Scheme>::placed stored(weights);
@@ -41,14 +43,16 @@ void expect_product(tensor<Scheme>& weights, const window<In>& x, window<Out> y,
       size += sizeof...(form) == 0 ? std::abs(term) : std::abs(weights.value(i % rows * cols + col)) * largest;
     }
     const double result = value_of(actual.get(i));
-    ASSERT_TRUE(std::isnan(sum) ? std::isnan(result) : std::abs(result - sum) <= tolerance * size) << result << " for " << sum << " at " << i << ": " << weights.codes.describe();
+    ASSERT_TRUE(std::isnan(sum) ? std::isnan(result) : std::abs(result - sum) <= tolerance * size)
+        << result << " for " << sum << " at " << i << ": " << weights.codes.describe();
     y.set(i, actual.get(i));
   }
   ASSERT_TRUE(same_bytes(actual.memory, y.memory)) << "written outside the result";
 }
 
 template <class T>
-window<T> random_vectors(index_t batch, index_t cols, double sigma, random_source& random, placement how = placement::dense) {
+window<T> random_vectors(index_t batch, index_t cols, double sigma, random_source& random,
+                         placement how = placement::dense) {
   window<T> x({1, batch, cols}, random, how);
   for (index_t i = 0; i < x.size(); ++i) x.set(i, nearest<T>(random.normal() * sigma));
   return x;
@@ -59,13 +63,17 @@ void expect_any_shape(double tolerance, Form... form) {
   random_source random(sizeof(In) + Scheme::block_size);
   for (int round = 0; round < (on_gpu ? 16 : 40); ++round) {
     const placement how = round % 2 == 0 ? placement::dense : placement::random;
-    const index_t cols = round == 1 ? 0 : round % 4 == 0 ? 32 * (1 + random.below(round == 4 ? 700 : 90)) : 1 + random.below(random.one_in(4) ? 9000 : 700);
+    const index_t cols = round == 1       ? 0
+                         : round % 4 == 0 ? 32 * (1 + random.below(round == 4 ? 700 : 90))
+                                          : 1 + random.below(random.one_in(4) ? 9000 : 700);
     const index_t rows = round == 2 ? 1100 : 1 + random.below(cols > 3000 ? 20 : 50);
     const index_t batch = random.one_in(2) ? 1 : 1 + random.below(10);
     auto weights = random_weights<Scheme>(rows, cols, random, how);
-    if (cols != 0 && random.one_in(3)) weights.scale(random.below(rows), random.below(weights.blocks)) = Scheme::has_tensor_scale ? 0x7F : 0xFF;
+    if (cols != 0 && random.one_in(3))
+      weights.scale(random.below(rows), random.below(weights.blocks)) = Scheme::has_tensor_scale ? 0x7F : 0xFF;
     const index_t left = random.one_in(3) ? std::min(random.below(9), cols / 32) * 32 : 0;
-    expect_product(weights, random_vectors<In>(batch, cols, 1, random, how), window<Out>({1, batch, rows}, random, how), left, tolerance, form...);
+    expect_product(weights, random_vectors<In>(batch, cols, 1, random, how), window<Out>({1, batch, rows}, random, how),
+                   left, tolerance, form...);
   }
 }
 
@@ -83,7 +91,8 @@ TEST_P(Matvec, DoesNotOverflowOrUnderflowOnTheWay) {
     for (const index_t cols : {1024, 1000}) {
       auto weights = random_weights<fp4::nvfp4>(20, cols, random, placement::dense);
       weights.globals[0] = fp4::tensor_scale::from_multiplier(global);
-      expect_product(weights, random_vectors<float>(1, cols, sigma, random), window<float>({1, 1, 20}, random), 0, 5e-7);
+      expect_product(weights, random_vectors<float>(1, cols, sigma, random), window<float>({1, 1, 20}, random), 0,
+                     5e-7);
     }
   }
 }

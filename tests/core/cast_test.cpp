@@ -29,7 +29,8 @@ void expect_correctly_rounded() {
     for (const From x : inputs) {
       const To result = fp4::cast<To>(x, rounding);
       if (std::is_same_v<To, From> && std::isnan(value_of(x))) continue;
-      ASSERT_EQ(bits(result), format_of<To>().encode(value_of(x), mode)) << std::hex << bits(x) << " mode " << static_cast<int>(mode);
+      ASSERT_EQ(bits(result), format_of<To>().encode(value_of(x), mode))
+          << std::hex << bits(x) << " mode " << static_cast<int>(mode);
     }
   });
 }
@@ -78,9 +79,11 @@ TYPED_TEST(FromEachType, RoundsStochasticallyByTheSuppliedBits) {
   std::mt19937 random(1);
   for (const TypeParam x : test_values<TypeParam>()) {
     const auto r = static_cast<std::uint32_t>(random());
-    ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::stochastic{r})), model::e2m1.encode_stochastic(value_of(x), r, 32)) << value_of(x);
+    ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::stochastic{r})), model::e2m1.encode_stochastic(value_of(x), r, 32))
+        << value_of(x);
     const auto byte = static_cast<std::uint8_t>(r);
-    ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::stochastic{byte})), model::e2m1.encode_stochastic(value_of(x), byte, 8)) << value_of(x);
+    ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::stochastic{byte})), model::e2m1.encode_stochastic(value_of(x), byte, 8))
+        << value_of(x);
   }
 }
 
@@ -99,7 +102,8 @@ TEST(Cast, HonoursTowardZero) {
 TEST(Cast, IsUnbiasedOverAllRandomInputs) {
   for (const float x : {2.25F, -0.125F, 5.5F, 0x1p-17F, 1.0F}) {
     double sum = 0;
-    for (unsigned r = 0; r <= 0xFFFF; ++r) sum += fp4::cast<double>(fp4::cast<f4>(x, fp4::stochastic{static_cast<std::uint16_t>(r)}));
+    for (unsigned r = 0; r <= 0xFFFF; ++r)
+      sum += fp4::cast<double>(fp4::cast<f4>(x, fp4::stochastic{static_cast<std::uint16_t>(r)}));
     EXPECT_EQ(sum / 65536, x);
   }
   EXPECT_EQ(bits(fp4::cast<f4>(0x1p-33F, fp4::stochastic{0xFFFFFFFFU})), 1U);
@@ -109,7 +113,8 @@ TEST(Cast, IsUnbiasedOverAllRandomInputs) {
 TEST(Cast, SharesRandomBitsAmongLanesLowestFirst) {
   const auto x = fp4::vec<float, 4>::filled(2.25F);
   EXPECT_EQ(bits(fp4::cast<fp4::float4_e2m1fn_x4>(x, fp4::stochastic{0x00FFBFC0U})), 0x4545U);
-  const fp4::vec<std::uint16_t, 4> own{std::uint16_t{0}, std::uint16_t{0xC000}, std::uint16_t{0xBFFF}, std::uint16_t{0}};
+  const fp4::vec<std::uint16_t, 4> own{std::uint16_t{0}, std::uint16_t{0xC000}, std::uint16_t{0xBFFF},
+                                       std::uint16_t{0}};
   EXPECT_EQ(bits(fp4::cast<fp4::float4_e2m1fn_x4>(x, fp4::stochastic{own})), 0x4454U);
 }
 
@@ -149,7 +154,8 @@ void expect_lanes_in_order() {
     for (auto& byte : bytes) byte = static_cast<std::uint8_t>(random());
     const auto wide = fp4::cast<fp4::vec<T, N>>(fp4::reinterpret<fp4::vec<f4, N>>(bytes));
     for (unsigned lane = 0; lane < N; ++lane) {
-      ASSERT_TRUE(model::same(value_of(wide[static_cast<int>(lane)]), model::e2m1.decode(bytes[lane / 2] >> lane % 2 * 4 & 15U)));
+      ASSERT_TRUE(model::same(value_of(wide[static_cast<int>(lane)]),
+                              model::e2m1.decode(bytes[lane / 2] >> lane % 2 * 4 & 15U)));
     }
     ASSERT_EQ(fp4::reinterpret<decltype(bytes)>(fp4::cast<fp4::vec<f4, N>>(wide)), bytes);
   }

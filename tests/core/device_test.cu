@@ -72,7 +72,8 @@ void expect_model_bits(model::mode mode = model::mode::nearest) {
         ASSERT_TRUE(model::same(result, value_of(x))) << std::hex << bits(x) << " in lane " << j << " of " << N;
         ASSERT_EQ(bits(result), bits(fp4::cast<To>(x))) << "NaN differs from the host's";
       } else {
-        ASSERT_EQ(bits(result), format_of<To>().encode(value_of(x), mode)) << std::hex << bits(x) << " in lane " << j << " of " << N;
+        ASSERT_EQ(bits(result), format_of<To>().encode(value_of(x), mode))
+            << std::hex << bits(x) << " in lane " << j << " of " << N;
       }
     }
   }
@@ -112,11 +113,14 @@ void expect_stochastic_bits() {
   const device_buffer in(inputs);
   const device_buffer noise(random);
   const device_buffer<lanes<f4, N>> out(count);
-  cast_stochastically<<<count / 256 + 1, 256>>>(in.data(), reinterpret_cast<lanes<Random, N>*>(noise.data()), out.data(), count);
+  cast_stochastically<<<count / 256 + 1, 256>>>(in.data(), reinterpret_cast<lanes<Random, N>*>(noise.data()),
+                                                out.data(), count);
   const auto results = out.download();
   for (unsigned i = 0; i < count * N; ++i) {
     const double x = value_of(lane<N>(inputs[i / N], static_cast<int>(i % N)));
-    ASSERT_EQ(bits(lane<N>(results[i / N], static_cast<int>(i % N))), model::e2m1.encode_stochastic(x, random[i], 8 * sizeof(Random))) << x;
+    ASSERT_EQ(bits(lane<N>(results[i / N], static_cast<int>(i % N))),
+              model::e2m1.encode_stochastic(x, random[i], 8 * sizeof(Random)))
+        << x;
   }
 }
 
@@ -145,13 +149,14 @@ __global__ void compare_with_cuda(unsigned* differences) {
   const auto halves = fp4::cast<__half2>(pair);
   const auto floats = fp4::cast<float2>(theirs);
   const auto four = fp4::cast<float4>(fp4::concat(pair, -pair));
-  const bool same = fp4::reinterpret<unsigned>(halves) == fp4::reinterpret<unsigned>(__nv_cvt_fp4x2_to_halfraw2(byte, __NV_E2M1)) &&
-                    __nv_cvt_float2_to_fp4x2(floats, __NV_E2M1, cudaRoundNearest) == byte &&
-                    fp4::cast<__nv_fp4x2_e2m1>(halves).__x == byte &&
-                    fp4::same_bits(fp4::cast<f4x2>(fp4::cast<__nv_bfloat162>(pair)), pair) &&
-                    fp4::cast<__nv_fp4x4_e2m1>(fp4::cast<__nv_fp8x4_e4m3>(four)).__x == (byte | (byte ^ 0x88) << 8) &&
-                    fp4::cast<__nv_fp4_e2m1>(fp4::cast<fp4::vec<__half, 2>>(pair)[1]).__x == byte >> 4 &&
-                    fp4::cast<int>(pair[0]) == static_cast<int>(floats.x) && pair[0] * pair[1] == floats.x * floats.y;
+  const bool same =
+      fp4::reinterpret<unsigned>(halves) == fp4::reinterpret<unsigned>(__nv_cvt_fp4x2_to_halfraw2(byte, __NV_E2M1)) &&
+      __nv_cvt_float2_to_fp4x2(floats, __NV_E2M1, cudaRoundNearest) == byte &&
+      fp4::cast<__nv_fp4x2_e2m1>(halves).__x == byte &&
+      fp4::same_bits(fp4::cast<f4x2>(fp4::cast<__nv_bfloat162>(pair)), pair) &&
+      fp4::cast<__nv_fp4x4_e2m1>(fp4::cast<__nv_fp8x4_e4m3>(four)).__x == (byte | (byte ^ 0x88) << 8) &&
+      fp4::cast<__nv_fp4_e2m1>(fp4::cast<fp4::vec<__half, 2>>(pair)[1]).__x == byte >> 4 &&
+      fp4::cast<int>(pair[0]) == static_cast<int>(floats.x) && pair[0] * pair[1] == floats.x * floats.y;
   if (!same) atomicAdd(differences, 1);
 }
 

@@ -32,7 +32,9 @@ struct model_ops {
 
   template <class Operation>
   static u32 on_pairs(const model::format& format, u32 a, u32 b, Operation operation) {
-    const auto lane = [&](int shift) { return format.encode(operation(format.decode(a >> shift & 0xFFFF), format.decode(b >> shift & 0xFFFF))) << shift; };
+    const auto lane = [&](int shift) {
+      return format.encode(operation(format.decode(a >> shift & 0xFFFF), format.decode(b >> shift & 0xFFFF))) << shift;
+    };
     return lane(0) | lane(16);
   }
   static u32 add_halves(u32 a, u32 b) { return on_pairs(model::half, a, b, std::plus{}); }
@@ -66,13 +68,16 @@ struct model_ops {
 
 template <class To, int N, class From, class Rounding>
 void expect_model_bits(const std::vector<From>& inputs, Rounding rounding, model::mode mode) {
-  for (std::size_t start = 0; start < inputs.size(); start += inputs.size() > 256 ? N - 1 : 1) {
+  for (std::size_t start = 0; start<inputs.size(); start += inputs.size()> 256 ? N - 1 : 1) {
     fp4::vec<From, N> x{};
-    for (int lane = 0; lane < N; ++lane) x.set(lane, inputs[(start + static_cast<std::size_t>(lane)) * 40503 % inputs.size()]);
+    for (int lane = 0; lane < N; ++lane)
+      x.set(lane, inputs[(start + static_cast<std::size_t>(lane)) * 40503 % inputs.size()]);
     const auto result = fp4::detail::convert_on_device<model_ops, To>(x, rounding);
     for (int lane = 0; lane < N; ++lane) {
-      const double expected = std::is_same_v<To, f4> ? model::e2m1.decode(model::e2m1.encode(value_of(x[lane]), mode)) : value_of(x[lane]);
-      ASSERT_TRUE(model::same(value_of(result[lane]), expected)) << std::hex << bits(x[lane]) << " in lane " << lane << " of " << N;
+      const double expected =
+          std::is_same_v<To, f4> ? model::e2m1.decode(model::e2m1.encode(value_of(x[lane]), mode)) : value_of(x[lane]);
+      ASSERT_TRUE(model::same(value_of(result[lane]), expected))
+          << std::hex << bits(x[lane]) << " in lane " << lane << " of " << N;
     }
   }
 }

@@ -35,8 +35,11 @@ TEST(Sweep, EveryFloatMatchesTheModelInEveryMode) {
 TEST(Sweep, EveryPatternMatchesCuda) {
 #if defined(HAS_CUDA_FP4)
   for (unsigned pattern = 0; pattern <= 0xFFFF; ++pattern) {
-    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__half>(pattern))), __nv_fp4_e2m1(with_bits<__half>(pattern)).__x) << pattern;
-    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__nv_bfloat16>(pattern))), __nv_fp4_e2m1(with_bits<__nv_bfloat16>(pattern)).__x) << pattern;
+    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__half>(pattern))), __nv_fp4_e2m1(with_bits<__half>(pattern)).__x)
+        << pattern;
+    ASSERT_EQ(bits(fp4::cast<f4>(with_bits<__nv_bfloat16>(pattern))),
+              __nv_fp4_e2m1(with_bits<__nv_bfloat16>(pattern)).__x)
+        << pattern;
     const auto x = with_bits<float>(pattern << 16);
     ASSERT_EQ(bits(fp4::cast<f4>(x, fp4::toward_zero)), __nv_cvt_float_to_fp4(x, __NV_E2M1, cudaRoundZero)) << pattern;
   }

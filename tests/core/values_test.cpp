@@ -10,9 +10,11 @@
 namespace {
 
 static_assert(sizeof(f4) == 1 && sizeof(f4x2) == 1 && sizeof(fp4::float4_e2m1fn_x4) == 2 && sizeof(f4x8) == 4);
-static_assert(sizeof(fp4::float4_e2m1fn_x16) == 8 && sizeof(fp4::float4_e2m1fn_x32) == 16 && sizeof(fp4::vec<bf16, 3>) == 6);
+static_assert(sizeof(fp4::float4_e2m1fn_x16) == 8 && sizeof(fp4::float4_e2m1fn_x32) == 16 &&
+              sizeof(fp4::vec<bf16, 3>) == 6);
 static_assert(std::is_trivially_copyable_v<f4> && std::is_trivially_copyable_v<fp4::vec<f16, 8>>);
-static_assert(!std::is_convertible_v<float, f4> && !std::is_convertible_v<f4, float> && !std::is_convertible_v<int, f4x2>);
+static_assert(!std::is_convertible_v<float, f4> && !std::is_convertible_v<f4, float> &&
+              !std::is_convertible_v<int, f4x2>);
 static_assert(!std::is_assignable_v<decltype(f4x2{}[0]), f4>);
 static_assert(f4(4) + f4(4) == 8.0F && f4(1.5) * f4(-3) == -4.5F && f4(1) - f4(6) == -5.0F && f4(3) / f4(2) == 1.5F);
 static_assert(static_cast<int>(f4(bf16(5.5F))) == 6 && fp4::vec<float, 2>(f4x2{1, 2}) == fp4::vec<float, 2>{1, 2});
@@ -24,9 +26,11 @@ static_assert(limits::denorm_min() == f4(0.5) && limits::epsilon() == f4(0.5) &&
 static_assert(limits::digits == 2 && limits::min_exponent == 1 && limits::max_exponent == 3);
 static_assert(!limits::has_infinity && !limits::has_quiet_NaN);
 using half_limits = std::numeric_limits<f16>;
-static_assert(fp4::cast<int>(half_limits::max()) == 65504 && half_limits::digits10 == 3 && half_limits::max_digits10 == 5);
+static_assert(fp4::cast<int>(half_limits::max()) == 65504 && half_limits::digits10 == 3 &&
+              half_limits::max_digits10 == 5);
 static_assert(half_limits::min_exponent10 == -4 && half_limits::max_exponent10 == 4);
-static_assert(fp4::cast<int>(std::numeric_limits<e4m3>::max()) == 448 && fp4::isnan(std::numeric_limits<e4m3>::quiet_NaN()));
+static_assert(fp4::cast<int>(std::numeric_limits<e4m3>::max()) == 448 &&
+              fp4::isnan(std::numeric_limits<e4m3>::quiet_NaN()));
 
 template <class T>
 class EachByteFormat : public testing::Test {};
@@ -38,14 +42,21 @@ TYPED_TEST(EachByteFormat, ComparesAndComputesAsFloatDoes) {
     const auto x = static_cast<float>(value_of(a));
     ASSERT_TRUE(model::same(value_of(-a), -x) && model::same(value_of(fp4::abs(a)), std::abs(x))) << x;
     ASSERT_TRUE(model::same(value_of(fp4::trunc(a)), std::trunc(x))) << x;
-    ASSERT_TRUE(fp4::signbit(a) == std::signbit(x) && fp4::isnan(a) == std::isnan(x) && fp4::isfinite(a) == std::isfinite(x)) << x;
+    ASSERT_TRUE(fp4::signbit(a) == std::signbit(x) && fp4::isnan(a) == std::isnan(x) &&
+                fp4::isfinite(a) == std::isfinite(x))
+        << x;
     for (const TypeParam b : test_values<TypeParam>()) {
       const auto y = static_cast<float>(value_of(b));
       const std::array actual{a == b, a != b, (a < b), a <= b, (a > b), a >= b, fp4::same_bits(a, b)};
-      ASSERT_EQ(actual, (std::array{x == y, x != y, (x < y), x <= y, (x > y), x >= y, bits(a) == bits(b)})) << x << ' ' << y;
-      ASSERT_TRUE(model::same(a + b, x + y) && model::same(a - b, x - y) && model::same(a * b, x * y) && model::same(a / b, x / y)) << x << ' ' << y;
+      ASSERT_EQ(actual, (std::array{x == y, x != y, (x < y), x <= y, (x > y), x >= y, bits(a) == bits(b)}))
+          << x << ' ' << y;
+      ASSERT_TRUE(model::same(a + b, x + y) && model::same(a - b, x - y) && model::same(a * b, x * y) &&
+                  model::same(a / b, x / y))
+          << x << ' ' << y;
       ASSERT_TRUE(model::same(value_of(fp4::copysign(a, b)), std::copysign(x, y))) << x << ' ' << y;
-      ASSERT_TRUE(x == y || (model::same(value_of(fp4::min(a, b)), std::fmin(x, y)) && model::same(value_of(fp4::max(a, b)), std::fmax(x, y)))) << x << ' ' << y;
+      ASSERT_TRUE(x == y || (model::same(value_of(fp4::min(a, b)), std::fmin(x, y)) &&
+                             model::same(value_of(fp4::max(a, b)), std::fmax(x, y))))
+          << x << ' ' << y;
       ASSERT_TRUE(a != b || std::hash<TypeParam>{}(a) == std::hash<TypeParam>{}(b)) << x;
     }
   }
@@ -60,7 +71,9 @@ TEST(Arithmetic, IgnoresFlushToZero) {
     const fp4::vec<float, 1> a{x};
     const fp4::vec<float, 1> b{y};
     const auto results = with_flush_to_zero([&] { return std::array{(a + b)[0], (a - b)[0], (a * b)[0], (a / b)[0]}; });
-    ASSERT_TRUE(model::same(results[0], x + y) && model::same(results[1], x - y) && model::same(results[2], x * y) && model::same(results[3], x / y)) << x << ' ' << y;
+    ASSERT_TRUE(model::same(results[0], x + y) && model::same(results[1], x - y) && model::same(results[2], x * y) &&
+                model::same(results[3], x / y))
+        << x << ' ' << y;
   }
 }
 
@@ -73,7 +86,8 @@ TEST(Vec, WordOperationsActOnEveryLane) {
       const double x = model::e2m1.decode(bits(a) >> 4 * lane & 15U);
       const double y = model::e2m1.decode(bits(b) >> 4 * lane & 15U);
       ASSERT_TRUE(model::same(value_of(fp4::trunc(a)[lane]), std::trunc(x)) && model::same(value_of((-a)[lane]), -x));
-      ASSERT_TRUE(model::same(value_of(fp4::abs(a)[lane]), std::abs(x)) && model::same(value_of(fp4::copysign(a, b)[lane]), std::copysign(x, y)));
+      ASSERT_TRUE(model::same(value_of(fp4::abs(a)[lane]), std::abs(x)) &&
+                  model::same(value_of(fp4::copysign(a, b)[lane]), std::copysign(x, y)));
       ASSERT_TRUE(value_of(fp4::min(a, b)[lane]) == std::min(x, y) && value_of(fp4::max(a, b)[lane]) == std::max(x, y));
     }
   }

@@ -39,7 +39,8 @@ template <bool ByValue, class A, class B>
 bool compare(const A& a, const B& b) {
   const buffer<std::uint8_t> result(1);
   auto* answer = reinterpret_cast<bool*>(result.data());
-  return (ByValue ? fp4::gpu::equal(a, b, answer) : fp4::gpu::same_bits(a, b, answer)).ok() && result.download()[0] != 0;
+  return (ByValue ? fp4::gpu::equal(a, b, answer) : fp4::gpu::same_bits(a, b, answer)).ok() &&
+         result.download()[0] != 0;
 }
 }  // namespace ops
 
@@ -67,11 +68,13 @@ class BackendTest : public testing::TestWithParam<fp4::cpu::isa> {
 
 inline std::vector<fp4::cpu::isa> supported_isas() {
   std::vector<fp4::cpu::isa> sets;
-  std::copy_if(std::begin(fp4::cpu::all_isas), std::end(fp4::cpu::all_isas), std::back_inserter(sets), fp4::cpu::supports);
+  std::copy_if(std::begin(fp4::cpu::all_isas), std::end(fp4::cpu::all_isas), std::back_inserter(sets),
+               fp4::cpu::supports);
   return sets;
 }
-#define INSTANTIATE_FOR_BACKENDS(Suite) \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(supported_isas()), [](const auto& set) { return fp4::cpu::name(set.param); })
+#define INSTANTIATE_FOR_BACKENDS(Suite)                                     \
+  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(supported_isas()), \
+                           [](const auto& set) { return fp4::cpu::name(set.param); })
 
 namespace ops {
 using fp4::convert;

@@ -24,7 +24,9 @@ class DeviceTest : public testing::Test {
 template <class T>
 class device_buffer {
  public:
-  explicit device_buffer(std::size_t count) : count_(count) { EXPECT_EQ(cudaMalloc(&data_, count * sizeof(T)), cudaSuccess); }
+  explicit device_buffer(std::size_t count) : count_(count) {
+    EXPECT_EQ(cudaMalloc(&data_, count * sizeof(T)), cudaSuccess);
+  }
   explicit device_buffer(const std::vector<T>& values) : device_buffer(values.size()) {
     EXPECT_EQ(cudaMemcpy(data_, values.data(), count_ * sizeof(T), cudaMemcpyHostToDevice), cudaSuccess);
   }

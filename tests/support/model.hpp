@@ -83,7 +83,8 @@ inline bool same(double a, double b) {
 inline std::vector<float> boundary_floats() {
   std::vector<float> floats;
   for (std::uint32_t high = 0; high <= 0xFFFF; ++high) {
-    for (const std::uint32_t low : {0U, 1U, 0x1000U, 0x8000U, 0xFFFFU}) floats.push_back(bit_cast<float>(high << 16 | low));
+    for (const std::uint32_t low : {0U, 1U, 0x1000U, 0x8000U, 0xFFFFU})
+      floats.push_back(bit_cast<float>(high << 16 | low));
   }
   return floats;
 }

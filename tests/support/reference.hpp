@@ -39,7 +39,8 @@ inline const std::map<std::string, files>& all() {
     std::string name, path, role, ignored;  // NOLINT(readability-isolate-declaration)
     char times = 0;
     std::getline(manifest, ignored);
-    for (file f; manifest >> name >> path >> f.type >> f.rows >> times >> f.cols >> role >> ignored >> ignored >> f.note;) {
+    for (file f;
+         manifest >> name >> path >> f.type >> f.rows >> times >> f.cols >> role >> ignored >> ignored >> f.note;) {
       std::ifstream data(std::string(folder).append("/").append(path), std::ios::binary);
       f.content.assign(std::istreambuf_iterator<char>(data), {});
       result[name][role] = f;

@@ -41,7 +41,8 @@ struct tensor {
   /// `row` counts through all matrices.
   std::uint8_t& scale(index_t row, index_t block) {
     const index_t rows = codes.extents[1];
-    return scales[as_size(row / rows) * model_scale_count(rows, blocks, layout) + model_offset(row % rows, block, blocks, layout)];
+    return scales[as_size(row / rows) * model_scale_count(rows, blocks, layout) +
+                  model_offset(row % rows, block, blocks, layout)];
   }
 
   /// Element `i`, in float arithmetic as the formats define it.
@@ -70,7 +71,8 @@ struct tensor {
     [[nodiscard]] testing::AssertionResult equals(const tensor& host) const {
       const auto actual = globals.download();
       for (std::size_t i = 0; i < actual.size(); ++i) {
-        if (bits(actual[i]) != bits(host.globals[i])) return testing::AssertionFailure() << "tensor scale " << actual[i].multiplier();
+        if (bits(actual[i]) != bits(host.globals[i]))
+          return testing::AssertionFailure() << "tensor scale " << actual[i].multiplier();
       }
       if (auto same = same_bytes(scales.download(), host.scales); !same) return same << " in the scales";
       return same_bytes(codes.download(), host.codes.memory) << " in the codes";
@@ -78,19 +80,28 @@ struct tensor {
   };
 };
 
-inline scale_layout random_layout(random_source& random) { return random.one_in(2) ? scale_layout::row_major : scale_layout::swizzled; }
+inline scale_layout random_layout(random_source& random) {
+  return random.one_in(2) ? scale_layout::row_major : scale_layout::swizzled;
+}
 
 /// Normal data of any magnitude, with ties, zeros of both signs, outliers, tiny blocks and the odd NaN or infinity.
 template <class T>
 void fill_awkwardly(window<T>& x, random_source& random) {
   const int range = std::is_same_v<T, f16> ? 22 : 145;
-  const double sigma = random.one_in(2) ? 0.02 : std::ldexp(1.0, static_cast<int>(random.below(range + std::min(range - 8, 127)) - range));
+  const double sigma = random.one_in(2)
+                           ? 0.02
+                           : std::ldexp(1.0, static_cast<int>(random.below(range + std::min(range - 8, 127)) - range));
   const bool hostile = random.one_in(2);
   double local = sigma;
   for (index_t i = 0; i < x.size(); ++i) {
-    if (random.one_in(40)) local = random.one_in(4) ? sigma * std::ldexp(1.0, -static_cast<int>(random.below(26))) : random.one_in(9) ? 0 : sigma;
+    if (random.one_in(40))
+      local = random.one_in(4)   ? sigma * std::ldexp(1.0, -static_cast<int>(random.below(26)))
+              : random.one_in(9) ? 0
+                                 : sigma;
     double value = random.one_in(4) ? std::round(random.normal() * 8) / 4 * local : random.normal() * local;
-    if (hostile && random.one_in(700)) value = std::array{HUGE_VAL, -HUGE_VAL, std::nan(""), -0x1p-149, -0x1p-133, 300 * sigma}[as_size(random.below(6))];
+    if (hostile && random.one_in(700))
+      value =
+          std::array{HUGE_VAL, -HUGE_VAL, std::nan(""), -0x1p-149, -0x1p-133, 300 * sigma}[as_size(random.below(6))];
     x.set(i, nearest<T>(value));
   }
 }

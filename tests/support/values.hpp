@@ -18,8 +18,10 @@ using f16 = fp4::float16;
 using bf16 = fp4::bfloat16;
 
 template <class T>
-using unsigned_like = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::conditional_t<sizeof(T) == 2, std::uint16_t,
-                      std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
+using unsigned_like =
+    std::conditional_t<sizeof(T) == 1, std::uint8_t,
+                       std::conditional_t<sizeof(T) == 2, std::uint16_t,
+                                          std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
 
 template <class T>
 std::uint64_t bits(const T& value) {
@@ -65,7 +67,8 @@ std::vector<T> test_values() {
   if constexpr (std::is_floating_point_v<T>) {
     for (const float x : model::boundary_floats()) {
       values.push_back(static_cast<T>(x));
-      if constexpr (std::is_same_v<T, double>) values.push_back(std::nextafter(double{x}, values.size() % 4 == 1 ? 0 : 2 * x));
+      if constexpr (std::is_same_v<T, double>)
+        values.push_back(std::nextafter(double{x}, values.size() % 4 == 1 ? 0 : 2 * x));
     }
   } else {
     for (unsigned code = 0; code < 2 * format_of<T>().sign_bit; ++code) values.push_back(with_bits<T>(code));

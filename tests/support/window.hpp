@@ -41,7 +41,8 @@ struct window {
       strides[d] = reversed ? -stride : stride;
       offset += reversed ? span : 0;
       reach += span;
-      stride = stride * std::max<index_t>(extents[d], 1) + (odd && random.one_in(3) ? random.below(3) * random.below(17) : 0);
+      stride = stride * std::max<index_t>(extents[d], 1) +
+               (odd && random.one_in(3) ? random.below(3) * random.below(17) : 0);
     }
     memory.resize(as_size(packed ? reach / 2 + 1 : (reach + 1) * index_t{sizeof(T)}));
     std::generate(memory.begin(), memory.end(), [&] { return static_cast<std::uint8_t>(random.below(256)); });
@@ -50,7 +51,8 @@ struct window {
   [[nodiscard]] index_t size() const { return extents[0] * extents[1] * extents[2]; }
 
   [[nodiscard]] std::size_t position(index_t i) const {
-    return as_size(offset + i / extents[2] / extents[1] * strides[0] + i / extents[2] % extents[1] * strides[1] + i % extents[2] * strides[2]);
+    return as_size(offset + i / extents[2] / extents[1] * strides[0] + i / extents[2] % extents[1] * strides[1] +
+                   i % extents[2] * strides[2]);
   }
 
   /// The element with row-major index `i`.
@@ -65,7 +67,8 @@ struct window {
   void set(index_t i, T value) {
     const std::size_t at = position(i);
     if constexpr (packed) {
-      memory[at / 2] = static_cast<std::uint8_t>((memory[at / 2] & (at % 2 == 0 ? 0xF0U : 0x0FU)) | bits(value) << at % 2 * 4);
+      memory[at / 2] =
+          static_cast<std::uint8_t>((memory[at / 2] & (at % 2 == 0 ? 0xF0U : 0x0FU)) | bits(value) << at % 2 * 4);
     } else {
       std::memcpy(&memory[at * sizeof(T)], &value, sizeof(T));
     }
@@ -85,20 +88,30 @@ struct window {
 
 /// Tiny, tall, wide, square or empty, with lengths around every tile and vector size.
 inline fp4::dims<3> random_shape(random_source& random) {
-  const auto length = [&](index_t limit) { return random.one_in(3) ? (1 + random.below(limit / 32)) * 32 : 1 + random.below(limit); };
+  const auto length = [&](index_t limit) {
+    return random.one_in(3) ? (1 + random.below(limit / 32)) * 32 : 1 + random.below(limit);
+  };
   switch (random.below(8)) {
-    case 0: return {random.below(4), random.below(6), random.below(12)};
-    case 1: return {1, 1, length(20000)};
-    case 2: return {1, length(600), 1 + random.below(40)};
-    case 3: return {1, length(300), length(300)};
-    case 4: return {1, 1 + random.below(4), length(5000)};
-    default: return {1 + random.below(3), length(40), length(160)};
+    case 0:
+      return {random.below(4), random.below(6), random.below(12)};
+    case 1:
+      return {1, 1, length(20000)};
+    case 2:
+      return {1, length(600), 1 + random.below(40)};
+    case 3:
+      return {1, length(300), length(300)};
+    case 4:
+      return {1, 1 + random.below(4), length(5000)};
+    default:
+      return {1 + random.below(3), length(40), length(160)};
   }
 }
 
 inline testing::AssertionResult same_bytes(const bytes& actual, const bytes& expected) {
-  if (actual.size() != expected.size()) return testing::AssertionFailure() << actual.size() << " bytes, not " << expected.size();
+  if (actual.size() != expected.size())
+    return testing::AssertionFailure() << actual.size() << " bytes, not " << expected.size();
   const auto [a, e] = std::mismatch(actual.begin(), actual.end(), expected.begin());
   if (a == actual.end()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "byte " << a - actual.begin() << " of " << actual.size() << " is " << +*a << ", not " << +*e;
+  return testing::AssertionFailure() << "byte " << a - actual.begin() << " of " << actual.size() << " is " << +*a
+                                     << ", not " << +*e;
 }

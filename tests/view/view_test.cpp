@@ -14,7 +14,8 @@ constexpr bool has_mutable_pointer<T, std::void_t<decltype(std::declval<T>().mut
 
 static_assert(has_mutable_pointer<fp4::view<f4, 2>> && !has_mutable_pointer<fp4::view<const f4, 2>>);
 static_assert(std::is_same_v<decltype(fp4::view<f4, 2>().const_data_ptr()), const f4x2*>);
-static_assert(std::is_convertible_v<fp4::view<f4, 2>, fp4::view<const f4, 2>> && !std::is_convertible_v<fp4::view<const f4, 2>, fp4::view<f4, 2>>);
+static_assert(std::is_convertible_v<fp4::view<f4, 2>, fp4::view<const f4, 2>> &&
+              !std::is_convertible_v<fp4::view<const f4, 2>, fp4::view<f4, 2>>);
 static_assert(std::is_trivially_copyable_v<fp4::view<f4, 3>> && std::is_trivially_copyable_v<fp4::nvfp4_view>);
 static_assert(std::is_same_v<fp4::index_t, std::int64_t>);
 
@@ -73,10 +74,12 @@ TEST(View, WorksWithTheStandardAlgorithms) {
 template <class T>
 std::multiset<index_t> nibbles_in(const fp4::view<T, 2>& v, const void* base) {
   constexpr index_t width = std::is_same_v<T, f4> ? 1 : 2 * sizeof(T);
-  const index_t first = 2 * (reinterpret_cast<const char*>(v.const_data_ptr()) - static_cast<const char*>(base)) + v.offset();
+  const index_t first =
+      2 * (reinterpret_cast<const char*>(v.const_data_ptr()) - static_cast<const char*>(base)) + v.offset();
   std::multiset<index_t> nibbles;
   for (index_t i = 0; i < v.size() * width; ++i) {
-    nibbles.insert(first + (i / width / v.extent(1) * v.stride(0) + i / width % v.extent(1) * v.stride(1)) * width + i % width);
+    nibbles.insert(first + (i / width / v.extent(1) * v.stride(0) + i / width % v.extent(1) * v.stride(1)) * width +
+                   i % width);
   }
   return nibbles;
 }
@@ -88,19 +91,22 @@ TEST(View, FindsOverlapExactly) {
   const auto strides = [&] { return fp4::dims<2>{random.below(41) - 20, random.below(13) - 6}; };
   for (int round = 0; round < 20000; ++round) {
     const fp4::view<f16, 2> wide(memory.data() + 500, shape(), strides(), random.below(9) - 4);
-    const fp4::view<f4, 2> packed(reinterpret_cast<f4x2*>(memory.data() + 500), shape(), strides(), random.below(41) - 20);
+    const fp4::view<f4, 2> packed(reinterpret_cast<f4x2*>(memory.data() + 500), shape(), strides(),
+                                  random.below(41) - 20);
     const auto source = nibbles_in(wide, memory.data());
     const auto target = nibbles_in(packed, memory.data());
     const bool clash = std::any_of(target.begin(), target.end(), [&](index_t n) { return source.count(n) != 0; });
     ASSERT_EQ(fp4::detail::overlap(wide, packed), clash) << round;
-    ASSERT_EQ(fp4::detail::overlaps_itself(packed), std::adjacent_find(target.begin(), target.end()) != target.end()) << round;
+    ASSERT_EQ(fp4::detail::overlaps_itself(packed), std::adjacent_find(target.begin(), target.end()) != target.end())
+        << round;
   }
 }
 
 TEST(View, TellsHugeInterleavedSlicesApart) {
   std::uint8_t start = 0;  // never read
   const fp4::view<f4, 2> q(&start, {30'000'000, 6000});
-  EXPECT_FALSE(fp4::detail::overlap(q.slice(0, 0, 20'000'000, 2).slice(1, 0, 3), q.slice(0, 0, 30'000'000, 3).slice(1, 3, 6)));
+  EXPECT_FALSE(
+      fp4::detail::overlap(q.slice(0, 0, 20'000'000, 2).slice(1, 0, 3), q.slice(0, 0, 30'000'000, 3).slice(1, 3, 6)));
 }
 
 }  // namespace

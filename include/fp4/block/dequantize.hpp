@@ -35,27 +35,28 @@ FP4_HOST_DEVICE constexpr T decode_element(float4_e2m1fn code, float unit) noexc
     constexpr u32 top = power_of_two<e8m23>(format::max_exponent);
     constexpr u32 reach = smaller(top + 2 * exponent_step, e8m23::max_ordered);
     const u32 size = magnitude_of<e8m23>(bits_of(product));
-    if (size > top && size < reach && !is_finite<format>(bits_of(cast<T>(product)))) return cast<T>(product, toward_zero);
+    if (size > top && size < reach && !is_finite<format>(bits_of(cast<T>(product))))
+      return cast<T>(product, toward_zero);
   }
   return cast<T>(product);
 }
 
+/// The two ways to a 16-bit result meet as words, or the compiler would take them apart into lanes to join them.
 template <class T, int N>
-FP4_COLD constexpr vec<T, N> decode_each_element(vec<float4_e2m1fn, N> codes, float unit) noexcept {
+FP4_COLD constexpr words_for<vec<T, N>> decode_each_element(vec<float4_e2m1fn, N> codes, float unit) noexcept {
   vec<T, N> values{};
-#if defined(__CUDA_ARCH__)
-#pragma unroll 1
-#endif
+  FP4_KEEP_LOOP
   for (int lane = 0; lane < N; ++lane) values[lane] = decode_element<T>(codes[lane], unit);
-  return values;
+  return to_words(values);
 }
 
 /// A block has only eight magnitudes, so it is cheaper to round those and look the elements up.
 template <class Ops, class T, int N>
-FP4_HOST_DEVICE vec<T, N> decode_by_table(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
+FP4_HOST_DEVICE words_for<vec<T, N>> decode_by_table(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
   vec<float, 8> products{};
   FP4_UNROLL
-  for (int code = 1; code < 8; ++code) products[code] = code == 2 ? unit : times(bit_cast<float>(decode_e2m1<e8m23>(static_cast<u8>(code))), unit);
+  for (int code = 1; code < 8; ++code)
+    products[code] = code == 2 ? unit : times(bit_cast<float>(decode_e2m1<e8m23>(static_cast<u8>(code))), unit);
   const auto pairs = to_words(cast<vec<T, 8>>(products));
   const byte_table low{Ops::permute(pairs[0], pairs[1], 0x6420), Ops::permute(pairs[2], pairs[3], 0x6420)};
   const byte_table high{Ops::permute(pairs[0], pairs[1], 0x7531), Ops::permute(pairs[2], pairs[3], 0x7531)};
@@ -64,16 +65,19 @@ FP4_HOST_DEVICE vec<T, N> decode_by_table(const vec<float4_e2m1fn, N>& codes, fl
   words_for<vec<T, N>> result{};
   FP4_UNROLL
   for (int pair = 0; pair < N / 2; ++pair) result[pair] = look_up_pair<Ops>(high, low, words[pair / 4], pair % 4);
-  return from_words<vec<T, N>>(result);
+  return result;
 }
 
 template <class T, int N>
 FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
   if constexpr (sizeof(T) == 2) {
-    if (bits_of(unit) > plain_unit_limit<T>) return decode_each_element<T>(codes, unit);
+    const bool plain = bits_of(unit) <= plain_unit_limit<T>;
     if constexpr (target::is_device) {
-      if (!is_constant_evaluated()) return decode_by_table<ptx, T>(codes, unit);
+      if (!is_constant_evaluated())
+        return from_words<vec<T, N>>(plain ? decode_by_table<ptx, T>(codes, unit)
+                                           : decode_each_element<T>(codes, unit));
     }
+    if (!plain) return from_words<vec<T, N>>(decode_each_element<T>(codes, unit));
   }
   auto values = cast<vec<float, N>>(codes);
   FP4_UNROLL
@@ -82,7 +86,8 @@ FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<float4_e2m1fn, N>& co
 }
 
 template <class Scale, class T, int N>
-FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Scale scale, tensor_scale global, const vec<T, N>& x) noexcept {
+FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Scale scale, tensor_scale global,
+                                          const vec<T, N>& x) noexcept {
   check_block_element<T>();
   const auto weights = cast<vec<float, N>>(codes);
   const auto values = cast<vec<float, N>>(x);
@@ -96,21 +101,25 @@ FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Sc
 
 /// The values of an NVFP4 block, or of some lanes of one, as float, half or bfloat16.
 template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<nvfp4, N>& stored, tensor_scale global) noexcept {
+[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<nvfp4, N>& stored,
+                                                             tensor_scale global) noexcept {
   detail::check_block_element<T>();
-  return reinterpret<vec<T, N>>(detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, global)));
+  return reinterpret<vec<T, N>>(
+      detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, global)));
 }
 
 template <class T, int N>
 [[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<mxfp4, N>& stored) noexcept {
   detail::check_block_element<T>();
-  return reinterpret<vec<T, N>>(detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, {})));
+  return reinterpret<vec<T, N>>(
+      detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, {})));
 }
 
 /// The sum of a block's values times `x`, accumulated in float. The compiler may fuse its operations, so the last
 /// bits may differ between targets.
 template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<nvfp4, N>& weights, tensor_scale global, const vec<T, N>& x) noexcept {
+[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<nvfp4, N>& weights, tensor_scale global,
+                                                  const vec<T, N>& x) noexcept {
   return detail::dot_block(weights.codes, weights.scale, global, x);
 }
 

@@ -35,8 +35,8 @@ FP4_HOST_DEVICE float amax_of_pairs(const array<u32, N>& pairs) noexcept {
 /// these bounds the reciprocal or a product overflows, or underflow could lose the sign of a different number. A
 /// mantissa of all ones is the one divisor whose reciprocal lies too close to a tie.
 FP4_HOST_DEVICE constexpr bool suits_reciprocal(real divisor, real amax) noexcept {
-  return divisor.bits() >= real(0x1p-80F).bits() && divisor.bits() < real(0x1p16F).bits() && amax.bits() < real(0x1p40F).bits() &&
- (~bits_of(divisor.value) & e8m23::mantissa_mask) != 0;
+  return divisor.bits() >= real(0x1p-80F).bits() && divisor.bits() < real(0x1p16F).bits() &&
+         amax.bits() < real(0x1p40F).bits() && (~bits_of(divisor.value) & e8m23::mantissa_mask) != 0;
 }
 
 /// x / divisor in two operations, through a reciprocal of 48 bits. A test shows for every divisor that no half or
@@ -52,7 +52,8 @@ FP4_HOST_DEVICE vec<float, N> divide_by_reciprocal(vec<float, N> x, float diviso
 
 /// The definition of the codes: each element is scaled, then rounded.
 template <class Rule, class T, int N, class Rounding>
-FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>& values, float factor, const Rounding& rounding) noexcept {
+FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>& values, float factor,
+                                                                const Rounding& rounding) noexcept {
   auto x = cast<vec<float, N>>(values);
   FP4_UNROLL
   for (int lane = 0; lane < N; ++lane) x[lane] = Rule::divides ? over(x[lane], factor) : times(x[lane], factor);
@@ -69,10 +70,9 @@ FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>&
 /// For blocks at the ends of the float range. It is a loop, to keep kernels short.
 template <class Rule, class T, int N>
 FP4_COLD vec<float4_e2m1fn, N> scale_and_round_rarely(vec<T, N> values, float factor) noexcept {
+  if (bits_of(factor) == 0) return {};
   array<float4_e2m1fn_x2, N / 2> pairs{};
-#if defined(__CUDA_ARCH__)
-#pragma unroll 1
-#endif
+  FP4_KEEP_LOOP
   for (int i = 0; i < N / 2; ++i) pairs[i] = scale_and_round<Rule>(part<2>(values, i), factor, to_nearest_t{});
   return reinterpret<vec<float4_e2m1fn, N>>(pairs);
 }
@@ -97,7 +97,8 @@ template <class T, int N>
   using format = format_of<T>;
   // max.xorsign.abs, for bfloat16, came with sm_86.
   if constexpr (format::width == 16 && N % 2 == 0 && target::arch >= (is_same<format, e8m7> ? 86 : 80)) {
-    if (!is_constant_evaluated()) return bit_cast<float>(magnitude_of<e8m23>(bits_of(amax_of_pairs<ptx, format>(to_words(values)))));
+    if (!is_constant_evaluated())
+      return bit_cast<float>(magnitude_of<e8m23>(bits_of(amax_of_pairs<ptx, format>(to_words(values)))));
   }
   bits_t<format> largest = 0;
   FP4_UNROLL
@@ -138,7 +139,8 @@ class block_quantizer {
 
   /// A whole block of float, half or bfloat16. Pad a short one with zeros.
   template <class T, int N, class Rounding = to_nearest_t, detail::enable_if_t<!detail::is_number<Rounding>> = 0>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values, Rounding rounding = {}) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values,
+                                                                      Rounding rounding = {}) const noexcept {
     using namespace detail;
     static_assert(N == Scheme::block_size, "pass a whole block, or pass the block's amax with a part of it");
     const real block_amax = amax(values);
@@ -154,7 +156,8 @@ class block_quantizer {
 
   /// Some lanes of a block that is split over threads. `block_amax` is that of the whole block.
   template <class T, int N, class Rounding = to_nearest_t>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values, float block_amax, Rounding rounding = {}) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values, float block_amax,
+                                                                      Rounding rounding = {}) const noexcept {
     static_assert(!detail::is_same<Recipe, recipe::min_error_t>, "min_error needs the whole block in one thread");
     const detail::real magnitude = combine_amax(block_amax, 0.0F);
     return encode(values, rule_for<Rounding>().scale_for(magnitude), magnitude, rounding);
@@ -163,14 +166,17 @@ class block_quantizer {
  private:
   template <class Rounding>
   [[nodiscard]] FP4_HOST_DEVICE constexpr rule_type rule_for() const noexcept {
-    static_assert(detail::is_same<Rounding, to_nearest_t> || detail::is_stochastic<Rounding>, "blocks round to nearest or stochastically");
+    static_assert(detail::is_same<Rounding, to_nearest_t> || detail::is_stochastic<Rounding>,
+                  "blocks round to nearest or stochastically");
     rule_type rule = rule_;
     if constexpr (detail::is_same<Scheme, mxfp4> && detail::is_stochastic<Rounding>) rule.allow_rounding_up();
     return rule;
   }
 
   template <class T, int N, class Rounding>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> encode(const vec<T, N>& values, detail::real scale, detail::real block_amax, const Rounding& rounding) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> encode(const vec<T, N>& values, detail::real scale,
+                                                                  detail::real block_amax,
+                                                                  const Rounding& rounding) const noexcept {
     using namespace detail;
     check_block_element<T>();
     const scaling<real> chosen = scaling_for(rule_, scale, block_amax);
@@ -178,8 +184,9 @@ class block_quantizer {
     if constexpr (target::is_device && rule_type::divides && sizeof(T) == 2 && is_same<Rounding, to_nearest_t>) {
       if (!is_constant_evaluated()) {
         if (suits_reciprocal(chosen.factor, block_amax)) {
-          result.codes = encode_on_device<ptx, rule_type::signed_zero>(divide_by_reciprocal<ptx>(cast<vec<float, N>>(values), chosen.factor.value));
-        } else if (chosen.factor.bits() != 0) {
+          result.codes = encode_on_device<ptx, rule_type::signed_zero>(
+              divide_by_reciprocal<ptx>(cast<vec<float, N>>(values), chosen.factor.value));
+        } else {
           result.codes = scale_and_round_rarely<rule_type>(values, chosen.factor.value);
         }
         return result;

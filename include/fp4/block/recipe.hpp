@@ -46,8 +46,9 @@ struct scale_rule;
 
 template <class Recipe>
 struct scale_rule<nvfp4, Recipe> {
-  static_assert(is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t>,
-                "NVFP4's recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
+  static_assert(
+      is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t>,
+      "NVFP4's recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
   static constexpr bool is_torchao = is_same<Recipe, recipe::torchao_t>;
   static constexpr bool is_transformer_engine = is_same<Recipe, recipe::transformer_engine_t>;
   static constexpr bool divides = !is_torchao && !is_transformer_engine;
@@ -71,8 +72,10 @@ struct scale_rule<nvfp4, Recipe> {
       use_inverse(given.divisor());
     }
     // Under a huge tensor scale, stop at the block scale whose largest value is still finite.
-    if (real(given.multiplier()).bits() > real(0x1p116F).bits() && !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
-      largest_scale = cast<float>(cast<float8_e4m3fn>(over(0x1.55555p125F, given.multiplier()), toward_zero));  // under FLT_MAX / 6
+    if (real(given.multiplier()).bits() > real(0x1p116F).bits() &&
+        !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
+      largest_scale =
+          cast<float>(cast<float8_e4m3fn>(over(0x1.55555p125F, given.multiplier()), toward_zero));  // under FLT_MAX / 6
     }
   }
 
@@ -145,8 +148,9 @@ struct scale_rule<nvfp4, Recipe> {
 
 template <class Recipe>
 struct scale_rule<mxfp4, Recipe> {
-  static_assert(is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>,
-                "MXFP4's recipes are fp4::recipe::standard, min_error, even, ceil and rceil");
+  static_assert(
+      is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>,
+      "MXFP4's recipes are fp4::recipe::standard, min_error, even, ceil and rceil");
   static constexpr bool divides = false;
   static constexpr bool signed_zero = true;
   static constexpr int candidates_above = 1;
@@ -166,7 +170,9 @@ struct scale_rule<mxfp4, Recipe> {
       const Real sixth = amax * (1 / largest_code);
       return kept_finite(if_less(smallest_scale, sixth, binade(sixth, up), smallest_scale), amax);
     } else {
-      constexpr i32 rounding = is_same<Recipe, recipe::ceil_t> ? up : is_same<Recipe, recipe::even_t> ? exponent_step / 4 : 0;
+      constexpr i32 rounding = is_same<Recipe, recipe::ceil_t>   ? up
+                               : is_same<Recipe, recipe::even_t> ? exponent_step / 4
+                                                                 : 0;
       return kept_finite(greatest(binade(amax, rounding - e2m1fn::max_exponent * exponent_step), smallest_scale), amax);
     }
   }
@@ -202,7 +208,8 @@ struct scale_rule<mxfp4, Recipe> {
 /// The squared error of elements `sizes`, given in multiples of `unit`, under another unit.
 FP4_ANY_REAL
 template <class Real, int N>
-FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const Real& unit, const Real& other_unit) noexcept {
+FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const Real& unit,
+                                             const Real& other_unit) noexcept {
   const Real ratio = unit / greatest(other_unit, smallest_float);
   array<Real, 2> sums{};  // two chains halve the latency
   FP4_UNROLL
@@ -247,7 +254,8 @@ FP4_ANY_REAL
 template <class Rule, class Real>
 FP4_HOST_DEVICE constexpr scaling<Real> scaling_for(const Rule& rule, const Real& scale, const Real& amax) noexcept {
   const Real limit = bit_cast<float>(rule.is_valid() ? e8m23::max_ordered : 0);
-  return {if_less(amax, limit, scale, bit_cast<float>(e8m23::magnitude_mask)), if_less(amax, limit, rule.factor_for(scale), 0.0F)};
+  return {if_less(amax, limit, scale, bit_cast<float>(e8m23::magnitude_mask)),
+          if_less(amax, limit, rule.factor_for(scale), 0.0F)};
 }
 
 }  // namespace detail

@@ -59,7 +59,9 @@ class tensor_scale {
   [[nodiscard]] FP4_HOST_DEVICE constexpr float divisor() const noexcept { return detail::over(1.0F, multiplier_); }
 
   /// Whether it is positive and finite.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return detail::bits_of(multiplier_) - 1 < e8m23::max_finite; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept {
+    return detail::bits_of(multiplier_) - 1 < e8m23::max_finite;
+  }
 
  private:
   float multiplier_ = 1.0F;
@@ -87,7 +89,8 @@ template <class Scheme>
 
 /// The size of a matrix's scale buffer.
 template <class Scheme>
-[[nodiscard]] FP4_HOST_DEVICE constexpr index_t scale_count(index_t rows, index_t cols, scale_layout layout = scale_layout::row_major) noexcept {
+[[nodiscard]] FP4_HOST_DEVICE constexpr index_t scale_count(index_t rows, index_t cols,
+                                                            scale_layout layout = scale_layout::row_major) noexcept {
   return padded_rows(rows, layout) * padded_blocks(block_count<Scheme>(cols), layout);
 }
 
@@ -99,11 +102,13 @@ inline constexpr int swizzled_scale_step = 512;
 /// Where the scale of a block lies, in a matrix with `blocks_per_row` blocks in each row.
 ///
 /// A swizzled tile is 32 lines of 16 bytes. Line i has the four scales of rows i, i + 32, i + 64 and i + 96.
-[[nodiscard]] FP4_HOST_DEVICE constexpr index_t scale_offset(index_t row, index_t block, index_t blocks_per_row, scale_layout layout) noexcept {
+[[nodiscard]] FP4_HOST_DEVICE constexpr index_t scale_offset(index_t row, index_t block, index_t blocks_per_row,
+                                                             scale_layout layout) noexcept {
   if (layout == scale_layout::row_major) return row * blocks_per_row + block;
   const index_t tile = (row >> 7) * ((blocks_per_row + 3) >> 2) + (block >> 2);
   const auto in_tile = static_cast<int>(row);
-  return tile * detail::swizzled_scale_step + ((in_tile & 31) * 16 + (in_tile >> 5 & 3) * 4 + static_cast<int>(block & 3));
+  return tile * detail::swizzled_scale_step +
+         ((in_tile & 31) * 16 + (in_tile >> 5 & 3) * 4 + static_cast<int>(block & 3));
 }
 
 FP4_END_NAMESPACE

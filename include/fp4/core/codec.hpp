@@ -51,7 +51,8 @@ FP4_HOST_DEVICE constexpr bits_t<To> recode(bits_t<From> bits, Rounding rounding
               shift_right_rounded<word>(x.significand << larger(-dropped_bits, 0), shift, negative, rounding);
   if constexpr (!To::has_zero) code = larger<word>(code, 1) - 1;
 
-  const bool stays_finite = is_deterministic<Rounding> && !is_same<Rounding, to_nearest_t> && !rounds_away<Rounding>(negative);
+  const bool stays_finite =
+      is_deterministic<Rounding> && !is_same<Rounding, to_nearest_t> && !rounds_away<Rounding>(negative);
   code = smaller<word>(code, stays_finite ? To::max_finite : To::max_ordered);
   code = is_finite<From>(bits) ? code : To::max_ordered;
   code |= negative ? To::sign_mask : word{0};
@@ -87,8 +88,9 @@ FP4_HOST_DEVICE constexpr bits_t<To> round_from_integer(Integer number, Rounding
     const int excess = floor_log2(static_cast<i32>(magnitude >> 52 | 1));
     const u64 dropped = magnitude & ((u64{1} << excess) - 1);
     const u64 last_bit = magnitude >> excess & 1;
-    const u64 rounded_last_bit = is_same<To, e11m52> ? shift_right_rounded(last_bit << excess | dropped, excess, negative, rounding)
-                                                     : last_bit | static_cast<u64>(dropped != 0);
+    const u64 rounded_last_bit = is_same<To, e11m52>
+                                     ? shift_right_rounded(last_bit << excess | dropped, excess, negative, rounding)
+                                     : last_bit | static_cast<u64>(dropped != 0);
     const double cut = static_cast<double>((magnitude >> excess) - last_bit + rounded_last_bit) * (1 << excess);
     return recode<To, e11m52>(bit_cast<u64>(cut) | (negative ? e11m52::sign_mask : 0), rounding);
   }

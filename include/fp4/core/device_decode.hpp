@@ -33,7 +33,8 @@ FP4_HOST_DEVICE u32 look_up_magnitudes(byte_table table, u32 codes, int quad) no
 /// `codes`, and those of even lanes are in `codes << 4`.
 template <class Ops>
 FP4_HOST_DEVICE u32 look_up_signed(byte_table table, u32 codes, int quad) noexcept {
-  return look_up_magnitudes<Ops>(table, codes, quad) | (Ops::permute(codes << 4, codes, quad == 0 ? 0x5140 : 0x7362) & 0x80808080);
+  return look_up_magnitudes<Ops>(table, codes, quad) |
+         (Ops::permute(codes << 4, codes, quad == 0 ? 0x5140 : 0x7362) & 0x80808080);
 }
 
 /// Two 16-bit numbers, from the first or last two of four high bytes and four low bytes.
@@ -45,7 +46,8 @@ FP4_HOST_DEVICE u32 join_bytes(u32 high, u32 low, int pair) noexcept {
 /// The 16-bit numbers for the codes in byte `pair` of a word. Pairs of one quad share their lookups once inlined.
 template <class Ops>
 FP4_HOST_DEVICE u32 look_up_pair(byte_table high, byte_table low, u32 codes, int pair) noexcept {
-  return join_bytes<Ops>(look_up_signed<Ops>(high, codes, pair / 2), look_up_magnitudes<Ops>(low, codes, pair / 2), pair);
+  return join_bytes<Ops>(look_up_signed<Ops>(high, codes, pair / 2), look_up_magnitudes<Ops>(low, codes, pair / 2),
+                         pair);
 }
 
 template <class Ops, class Format, int Byte = 0>
@@ -83,7 +85,8 @@ FP4_HOST_DEVICE vec<minifloat<Format>, N> decode_on_device(const vec<float4_e2m1
     if constexpr (Format::width == 16) {
       words[i] = decode_pair<Ops, Format>(codes[i / 4], i % 4);
     } else if constexpr (Ops::has_e2m1_cvt && is_same<Format, e4m3fn>) {
-      words[i] = Ops::halves_to_e4m3(decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2), decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2 + 1));
+      words[i] = Ops::halves_to_e4m3(decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2),
+                                     decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2 + 1));
     } else {
       words[i] = look_up_signed<Ops>(table_for<Ops, Format, 0>(), codes[i / 2], i % 2);
     }

@@ -50,7 +50,8 @@ FP4_HOST_DEVICE u32 encode_floats(array<float, 8> x) noexcept {
     FP4_UNROLL
     for (int i = Count - 1; i >= 0; --i) {
       const u32 low = bit_cast<u32>(Ops::add(Ops::min(Ops::abs(x[i]), 4.0F), bit_cast<float>(k::magic)));
-      const float high = SignedZero ? Ops::multiply(x[i], bit_cast<float>(k::fifth)) : Ops::fma(x[i], bit_cast<float>(k::fifth), 0.0F);
+      const float high =
+          SignedZero ? Ops::multiply(x[i], bit_cast<float>(k::fifth)) : Ops::fma(x[i], bit_cast<float>(k::fifth), 0.0F);
       low_codes = i == Count - 1 ? low : Ops::multiply_add(low_codes, 16, low);
       high_nibbles = Ops::funnel_left(bit_cast<u32>(high), high_nibbles, 4);
     }
@@ -89,7 +90,8 @@ FP4_HOST_DEVICE u32 encode_pairs(const array<u32, 4>& x) noexcept {
     constexpr u32 surplus_halves = both_halves(k::magic) * (Count > 2 ? 257 : 1);
     constexpr u32 surplus = (surplus_halves & 0xFFFF) + 16 * (surplus_halves >> 16);
     u32 low_codes = 0 - surplus;
-    if constexpr (Count == 8) low_codes += (Ops::dot_halves(Ops::multiply_add(low[3], 256, low[2]), by_1_and_16, 0) - surplus) << 16;
+    if constexpr (Count == 8)
+      low_codes += (Ops::dot_halves(Ops::multiply_add(low[3], 256, low[2]), by_1_and_16, 0) - surplus) << 16;
     low_codes = Ops::dot_halves(Count > 2 ? Ops::multiply_add(low[1], 256, low[0]) : low[0], by_1_and_16, low_codes);
 
     u32 even_bytes = high[0] >> 8;

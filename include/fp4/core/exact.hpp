@@ -51,10 +51,12 @@ FP4_COLD constexpr u32 operate_through_double(u32 a, u32 b) noexcept {
   const u32 low = smaller(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
   const u32 high = larger(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
   const bool invalid = Operation == operation::multiply ? low == 0 && high == infinity
-                       : Operation == operation::divide ? high == 0 || low == infinity
-                                                        : low == infinity && (a == b) == (Operation == operation::subtract);
+                       : Operation == operation::divide
+                           ? high == 0 || low == infinity
+                           : low == infinity && (a == b) == (Operation == operation::subtract);
   if (invalid || high > infinity) return e8m23::magnitude_mask;
-  const double result = operate<Operation>(finite_stand_in(a, false), finite_stand_in(b, Operation == operation::divide));
+  const double result =
+      operate<Operation>(finite_stand_in(a, false), finite_stand_in(b, Operation == operation::divide));
   return recode<e8m23, e11m52>(bit_cast<u64>(result));
 }
 

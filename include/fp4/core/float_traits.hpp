@@ -101,7 +101,8 @@ struct layout : conditional_t<has_float_traits<T>, float_traits<T>,
 template <class T, int N>
 struct layout<vec<T, N>> : float_layout<typename layout<T>::format, N * layout<T>::lanes> {};
 template <class T>
-struct layout<T, enable_if_t<member_count<T> != 0 && !has_float_traits<T>, void>> : layout<vec<decltype(T::x), member_count<T>>> {};
+struct layout<T, enable_if_t<member_count<T> != 0 && !has_float_traits<T>, void>>
+    : layout<vec<decltype(T::x), member_count<T>>> {};
 
 template <class T>
 using format_of = typename layout<remove_const_t<T>>::format;

@@ -29,7 +29,8 @@ struct float_format {
   static constexpr auto mantissa_mask = static_cast<bits_type>((1ULL << MantissaBits) - 1);
   static constexpr auto magnitude_mask = static_cast<bits_type>((1ULL << (ExponentBits + MantissaBits)) - 1);
   static constexpr auto sign_mask = static_cast<bits_type>(has_sign ? magnitude_mask + 1ULL : 0);
-  static constexpr auto max_finite = static_cast<bits_type>(magnitude_mask - (has_infinity ? mantissa_mask : 0) - (has_nan ? 1 : 0));
+  static constexpr auto max_finite =
+      static_cast<bits_type>(magnitude_mask - (has_infinity ? mantissa_mask : 0) - (has_nan ? 1 : 0));
   /// The largest magnitude that is not NaN: infinity, if there is one.
   static constexpr auto max_ordered = static_cast<bits_type>(max_finite + (has_infinity ? 1 : 0));
 

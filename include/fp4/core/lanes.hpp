@@ -20,8 +20,9 @@ FP4_HOST_DEVICE constexpr auto rounding_for_lane(const Rounding& rounding, [[may
   if constexpr (is_stochastic<Rounding>) {
     using bits = decltype(rounding.bits);
     constexpr int width = random_bits_per_lane<Rounding, N>;
-    static_assert(is_integer_format<format_of<bits>> && width >= 8 && width <= 64 && width * N == size_of<bits> * 8,
-                  "stochastic rounding needs 8 to 64 random bits for each lane; pass a wider integer or a vec of integers");
+    static_assert(
+        is_integer_format<format_of<bits>> && width >= 8 && width <= 64 && width * N == size_of<bits> * 8,
+        "stochastic rounding needs 8 to 64 random bits for each lane; pass a wider integer or a vec of integers");
     const u64 own_bits = reinterpret<array<uint_t<width>, N>>(rounding.bits)[lane];
     return stochastic<u32>{static_cast<u32>(own_bits << (64 - width) >> 32)};
   } else {
@@ -31,7 +32,8 @@ FP4_HOST_DEVICE constexpr auto rounding_for_lane(const Rounding& rounding, [[may
 
 template <class To, class From, class Rounding>
 FP4_HOST_DEVICE constexpr To convert_lane(From from, Rounding rounding) noexcept {
-  static_assert(!is_integer<From> || !is_integer<To> || is_same<From, To>, "fp4::cast does not convert between integers; use static_cast");
+  static_assert(!is_integer<From> || !is_integer<To> || is_same<From, To>,
+                "fp4::cast does not convert between integers; use static_cast");
   if constexpr (is_same<To, From>) {
     return from;
   } else if constexpr (is_integer<From>) {
@@ -52,23 +54,29 @@ FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from,
     array<uint_t<8 * size_of<wide>>, N> bits{};
     if constexpr (is_fp4<To>) {
       bits = reinterpret<decltype(bits)>(from);
-      for (int lane = 0; lane < N; ++lane) codes[lane] = bits_of(convert_lane<To>(from_bits<From>(bits[lane]), rounding_for_lane<N>(rounding, lane)));
+      for (int lane = 0; lane < N; ++lane)
+        codes[lane] = bits_of(convert_lane<To>(from_bits<From>(bits[lane]), rounding_for_lane<N>(rounding, lane)));
       return pack_codes(codes);
     } else {
       codes = spread_codes(from);
-      for (int lane = 0; lane < N; ++lane) bits[lane] = reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from_bits<From>(codes[lane]), rounding_for_lane<N>(rounding, lane)));
+      for (int lane = 0; lane < N; ++lane)
+        bits[lane] = reinterpret<uint_t<8 * size_of<To>>>(
+            convert_lane<To>(from_bits<From>(codes[lane]), rounding_for_lane<N>(rounding, lane)));
       return reinterpret<vec<To, N>>(bits);
     }
   } else if constexpr (!target::is_device && N == 2 && sizeof(vec<To, 2>) >= 2 && sizeof(To) <= 4) {
     // And a user's loop over pairs, if each is stored as one integer.
     using pair = uint_t<16 * size_of<To>>;
-    const pair first = reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[0], rounding_for_lane<N>(rounding, 0)));
-    const pair second = reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[1], rounding_for_lane<N>(rounding, 1)));
+    const pair first =
+        reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[0], rounding_for_lane<N>(rounding, 0)));
+    const pair second =
+        reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[1], rounding_for_lane<N>(rounding, 1)));
     return from_bits<vec<To, 2>>(first | second << 8 * size_of<To>);
   } else {
     vec<To, N> result{};
     FP4_UNROLL
-    for (int lane = 0; lane < N; ++lane) result.set(lane, convert_lane<To>(from[lane], rounding_for_lane<N>(rounding, lane)));
+    for (int lane = 0; lane < N; ++lane)
+      result.set(lane, convert_lane<To>(from[lane], rounding_for_lane<N>(rounding, lane)));
     return result;
   }
 }
@@ -78,13 +86,15 @@ template <class Ops, class To, class From>
 inline constexpr bool has_pair_instruction =
     (is_same<To, float> && is_one_of<From, float16, bfloat16>) ||
     (is_same<From, float> && is_one_of<To, float16, bfloat16> && Ops::has_bfloat16) ||
-    (Ops::has_e4m3_cvt && ((is_same<From, float> && is_same<To, float8_e4m3fn>) || (is_same<From, float8_e4m3fn> && is_same<To, float16>)));
+    (Ops::has_e4m3_cvt &&
+     ((is_same<From, float> && is_same<To, float8_e4m3fn>) || (is_same<From, float8_e4m3fn> && is_same<To, float16>)));
 
 template <class Ops, class To, class From>
 FP4_HOST_DEVICE vec<To, 2> convert_pair(const vec<From, 2>& x) noexcept {
   using result = vec<To, 2>;
   if constexpr (is_same<From, float16>) {
-    return reinterpret<result>(array<float, 2>{{Ops::low_half_to_float(reinterpret<u32>(x)), Ops::high_half_to_float(reinterpret<u32>(x))}});
+    return reinterpret<result>(
+        array<float, 2>{{Ops::low_half_to_float(reinterpret<u32>(x)), Ops::high_half_to_float(reinterpret<u32>(x))}});
   } else if constexpr (is_same<From, bfloat16>) {
     return reinterpret<result>(array<u32, 2>{{reinterpret<u32>(x) << 16, reinterpret<u32>(x) & 0xFFFF0000}});
   } else if constexpr (is_same<From, float8_e4m3fn>) {
@@ -116,7 +126,8 @@ FP4_HOST_DEVICE vec<float4_e2m1fn, N> round_on_device(const vec<From, N>& from, 
     words_for<vec<float4_e2m1fn, N>> codes{};
     FP4_UNROLL
     for (int lane = N - 1; lane >= 0; --lane) {
-      codes[lane / 8] = codes[lane / 8] * 16 + encode_by_position<Ops>(from[lane], rounding_for_lane<N>(rounding, lane));
+      codes[lane / 8] =
+          codes[lane / 8] * 16 + encode_by_position<Ops>(from[lane], rounding_for_lane<N>(rounding, lane));
     }
     return from_words<vec<float4_e2m1fn, N>>(codes);
   } else {

@@ -30,7 +30,8 @@ FP4_HOST_DEVICE constexpr T with_signs(const T& a, const T& b, bool flip) noexce
   auto words = reinterpret<array<word, count>>(a);
   const auto others = reinterpret<array<word, count>>(b);
   FP4_UNROLL
-  for (int i = 0; i < count; ++i) words[i] = static_cast<word>((words[i] & ~signs) | ((flip ? ~others[i] : others[i]) & signs));
+  for (int i = 0; i < count; ++i)
+    words[i] = static_cast<word>((words[i] & ~signs) | ((flip ? ~others[i] : others[i]) & signs));
   return reinterpret<T>(words);
 }
 
@@ -65,7 +66,8 @@ FP4_HOST_DEVICE constexpr T extreme(const T& a, const T& b) noexcept {
   } else {
     vec<lane_t<format>, lanes_of<T>> result{};
     FP4_UNROLL
-    for (int lane = 0; lane < lanes_of<T>; ++lane) result.set(lane, extreme<Largest>(lane_at(a, lane), lane_at(b, lane)));
+    for (int lane = 0; lane < lanes_of<T>; ++lane)
+      result.set(lane, extreme<Largest>(lane_at(a, lane), lane_at(b, lane)));
     return reinterpret<T>(result);
   }
 }
@@ -105,7 +107,8 @@ template <class T>
 }
 
 template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> copysign(const T& magnitude, const detail::own_float<T>& sign) noexcept {
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> copysign(const T& magnitude,
+                                                                      const detail::own_float<T>& sign) noexcept {
   return detail::with_signs<detail::value_t<T>>(magnitude, sign, false);
 }
 
@@ -172,7 +175,8 @@ template <class T, int N>
 [[nodiscard]] FP4_HOST_DEVICE constexpr bool operator==(const vec<T, N>& a, const vec<T, N>& b) noexcept {
   bool equal = true;
   FP4_UNROLL
-  for (int lane = 0; lane < detail::lanes_of<vec<T, N>>; ++lane) equal &= detail::lane_at(a, lane) == detail::lane_at(b, lane);
+  for (int lane = 0; lane < detail::lanes_of<vec<T, N>>; ++lane)
+    equal &= detail::lane_at(a, lane) == detail::lane_at(b, lane);
   return equal;
 }
 

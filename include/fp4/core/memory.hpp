@@ -31,7 +31,8 @@ FP4_HOST_DEVICE Vector load_widest(const void* source, bool known_aligned) noexc
     return value;
   } else {
     if constexpr (Alignment > 1) {
-      if (!known_aligned && address_of(source) % Alignment != 0) return load_widest<Vector, (Alignment > 4 ? 4 : Alignment / 2)>(source, false);
+      if (!known_aligned && address_of(source) % Alignment != 0)
+        return load_widest<Vector, (Alignment > 4 ? 4 : Alignment / 2)>(source, false);
     }
     const auto words = *static_cast<const aligned_words<Vector, Alignment>*>(source);
     return bit_cast<Vector>(words);
@@ -44,7 +45,8 @@ FP4_HOST_DEVICE void store_widest(void* destination, const Vector& value, bool k
     memcpy(destination, &value, sizeof value);
   } else {
     if constexpr (Alignment > 1) {
-      if (!known_aligned && address_of(destination) % Alignment != 0) return store_widest<(Alignment > 4 ? 4 : Alignment / 2)>(destination, value, false);
+      if (!known_aligned && address_of(destination) % Alignment != 0)
+        return store_widest<(Alignment > 4 ? 4 : Alignment / 2)>(destination, value, false);
     }
     *static_cast<aligned_words<Vector, Alignment>*>(destination) = bit_cast<aligned_words<Vector, Alignment>>(value);
   }

@@ -1,8 +1,8 @@
 // The random bits of bulk stochastic rounding: a function of the seed and an element's index, and of nothing else.
 #pragma once
 
-#include "fp4/core/vec.hpp"
 #include "fp4/core/rounding.hpp"
+#include "fp4/core/vec.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -19,7 +19,8 @@ class stochastic_seed {
 
   /// The bits for `N` elements from `first_index` on. With them a kernel's `cast` matches the bulk operations.
   template <int N>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr stochastic<vec<detail::u16, N>> bits(index_t first_index, index_t step = 1) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr stochastic<vec<detail::u16, N>> bits(index_t first_index,
+                                                                               index_t step = 1) const noexcept {
     vec<detail::u16, N> random{};
     FP4_UNROLL
     for (int lane = 0; lane < N; ++lane) {
@@ -50,7 +51,8 @@ inline constexpr bool is_seeded = is_same<Rounding, stochastic_seed>;
 
 /// The mode that `cast` takes for `N` elements of a bulk operation.
 template <int N, class Rounding>
-FP4_HOST_DEVICE constexpr auto rounding_at(const Rounding& rounding, [[maybe_unused]] i64 index, [[maybe_unused]] i64 step = 1) noexcept {
+FP4_HOST_DEVICE constexpr auto rounding_at(const Rounding& rounding, [[maybe_unused]] i64 index,
+                                           [[maybe_unused]] i64 step = 1) noexcept {
   static_assert(is_seeded<Rounding> || is_deterministic<Rounding>,
                 "the rounding mode is fp4::to_nearest, toward_zero, upward, downward or stochastic_seed{seed}");
   if constexpr (is_seeded<Rounding>) {

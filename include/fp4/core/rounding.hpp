@@ -45,7 +45,8 @@ FP4_HOST_DEVICE constexpr bool rounds_away(bool negative) noexcept {
 /// `magnitude / 2^shift`, rounded as the magnitude of a number with this sign. The top bit of `magnitude` must be
 /// clear. Stochastic bits are those of one lane, at the top of a `u32`.
 template <class Word, class Rounding>
-FP4_HOST_DEVICE constexpr Word shift_right_rounded(Word magnitude, int shift, bool negative, Rounding rounding) noexcept {
+FP4_HOST_DEVICE constexpr Word shift_right_rounded(Word magnitude, int shift, bool negative,
+                                                   Rounding rounding) noexcept {
   constexpr int top = size_of<Word> * 8 - 1;
   const int near_shift = smaller(shift, top);
   const Word kept = magnitude >> near_shift;

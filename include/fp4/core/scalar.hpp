@@ -20,14 +20,17 @@ FP4_HOST_DEVICE constexpr bits_t<From> find_e2m1_boundary(u32 code, bool negativ
 }
 
 template <class From, class Rounding, u32 Code, bool Negative>
-inline constexpr auto e2m1_boundary = static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code, Negative));
+inline constexpr auto e2m1_boundary = static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code,
+                                                                                                         Negative));
 
 /// The code of a magnitude is the number of boundaries below it. `negative` is all ones or zero.
 template <class From, class Rounding, u32... Codes, class Lane>
 FP4_HOST_DEVICE constexpr Lane count_boundaries(Lane magnitude, Lane negative) noexcept {
   return static_cast<Lane>(
       (static_cast<Lane>(magnitude > static_cast<Lane>(e2m1_boundary<From, Rounding, Codes, false> ^
-                                (negative & (e2m1_boundary<From, Rounding, Codes, false> ^ e2m1_boundary<From, Rounding, Codes, true>)))) + ...));
+                                                       (negative & (e2m1_boundary<From, Rounding, Codes, false> ^
+                                                                    e2m1_boundary<From, Rounding, Codes, true>)))) +
+       ...));
 }
 
 template <class From, class Rounding>
@@ -39,7 +42,8 @@ FP4_HOST_DEVICE constexpr u8 encode_e2m1(bits_t<From> bits) noexcept {
     const auto magnitude = static_cast<lane>(magnitude_of<From>(bits));
     const auto negative = static_cast<lane>(static_cast<lane>(bits) >> (From::width - 1));
     const auto ordered = static_cast<lane>(-static_cast<lane>(magnitude <= static_cast<lane>(From::max_ordered)));
-    return static_cast<u8>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) | (negative & ordered & 8));
+    return static_cast<u8>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) |
+                           (negative & ordered & 8));
   }
 }
 
@@ -57,7 +61,8 @@ FP4_HOST_DEVICE constexpr bits_t<To> decode_e2m1(u8 code) noexcept {
 
 /// The same bits as `recode`, by the shortest portable way. A NaN keeps its payload where its bits are only moved.
 template <class To, class From, class Rounding = to_nearest_t>
-FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits, [[maybe_unused]] Rounding rounding = {}) noexcept {
+FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits,
+                                                    [[maybe_unused]] Rounding rounding = {}) noexcept {
   if constexpr (is_same<To, From>) {
     return bits;
   } else if constexpr (is_same<To, e8m23> && is_same<From, e8m7>) {

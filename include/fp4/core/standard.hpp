@@ -45,14 +45,22 @@ class std::numeric_limits<fp4::minifloat<Format>> {
 
   FP4_HOST_DEVICE static constexpr type min() noexcept { return two_to(Format::min_exponent); }
   FP4_HOST_DEVICE static constexpr type max() noexcept { return with_bits(Format::max_finite); }
-  FP4_HOST_DEVICE static constexpr type lowest() noexcept { return with_bits(is_signed ? Format::max_finite | Format::sign_mask : 0); }
+  FP4_HOST_DEVICE static constexpr type lowest() noexcept {
+    return with_bits(is_signed ? Format::max_finite | Format::sign_mask : 0);
+  }
   FP4_HOST_DEVICE static constexpr type denorm_min() noexcept { return with_bits(Format::has_zero ? 1 : 0); }
   FP4_HOST_DEVICE static constexpr type epsilon() noexcept { return two_to(-Format::mantissa_bits); }
   FP4_HOST_DEVICE static constexpr type round_error() noexcept { return two_to(-1); }
   // All zero bits where the format has none, as for the standard's own types.
-  FP4_HOST_DEVICE static constexpr type infinity() noexcept { return with_bits(has_infinity ? Format::max_ordered : 0); }
-  FP4_HOST_DEVICE static constexpr type quiet_NaN() noexcept { return with_bits(has_quiet_NaN ? Format::magnitude_mask : 0); }
-  FP4_HOST_DEVICE static constexpr type signaling_NaN() noexcept { return with_bits(has_signaling_NaN ? Format::max_ordered + 1 : 0); }
+  FP4_HOST_DEVICE static constexpr type infinity() noexcept {
+    return with_bits(has_infinity ? Format::max_ordered : 0);
+  }
+  FP4_HOST_DEVICE static constexpr type quiet_NaN() noexcept {
+    return with_bits(has_quiet_NaN ? Format::magnitude_mask : 0);
+  }
+  FP4_HOST_DEVICE static constexpr type signaling_NaN() noexcept {
+    return with_bits(has_signaling_NaN ? Format::max_ordered + 1 : 0);
+  }
 };
 
 /// Agrees with `==`: 0 and -0 hash alike.

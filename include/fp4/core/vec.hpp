@@ -52,7 +52,8 @@ class alignas(detail::vec_alignment<T, N>) vec {
   vec() = default;
 
   /// One value for each lane, converted by `cast`: `float4_e2m1fn_x2{0.5f, -6.0f}`.
-  template <class... Values, detail::enable_if_t<(sizeof...(Values) > 1 || N == 1) && (detail::is_number<Values> && ...)> = 0>
+  template <class... Values,
+            detail::enable_if_t<(sizeof...(Values) > 1 || N == 1) && (detail::is_number<Values> && ...)> = 0>
   FP4_HOST_DEVICE constexpr vec(const Values&... values) noexcept : storage_{} {
     static_assert(sizeof...(Values) == N, "give one value for each lane, or use vec::filled");
     int lane = 0;
@@ -60,7 +61,8 @@ class alignas(detail::vec_alignment<T, N>) vec {
   }
 
   /// Means `cast`.
-  template <class U, detail::enable_if_t<N != 1 && !detail::is_same<U, vec> && detail::is_number<U> && detail::lanes_of<U> != 1> = 0>
+  template <class U, detail::enable_if_t<N != 1 && !detail::is_same<U, vec> && detail::is_number<U> &&
+                                         detail::lanes_of<U> != 1> = 0>
   FP4_HOST_DEVICE constexpr explicit vec(const U& other) noexcept : vec(cast<vec>(other)) {}
 
   template <class U, detail::enable_if_t<detail::is_number<U> && detail::lanes_of<U> == N> = 0>

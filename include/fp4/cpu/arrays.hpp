@@ -17,7 +17,8 @@ inline constexpr i64 small_count = 1 << 16;
 template <int Capacity>
 int axis_to_split(const walk<Capacity>& path) noexcept {
   int best = 0;
-  for (int d = 1; d < path.rank; ++d) best = path.axes[d].extent >= smaller<i64>(path.axes[best].extent, 1024) ? d : best;
+  for (int d = 1; d < path.rank; ++d)
+    best = path.axes[d].extent >= smaller<i64>(path.axes[best].extent, 1024) ? d : best;
   return best;
 }
 
@@ -33,21 +34,25 @@ FP4_NOINLINE void apply_to_walk(const Op& op, const view<From, Rank>& source, co
   const int split = axis_to_split(path);
   const i64 extent = path.axes[split].extent;
   const i64 shareable = is_packed<to> && !is_nested(target) ? 0 : count;  // else any two ranges could share a byte
-  split_among_threads(extent, extent >= 4096 ? 128 : 2, shareable, is_packed<to> ? ranges::share_bytes : ranges::independent, [&](i64 begin, i64 end) {
-    const auto own = path.narrowed(split, begin, end);
-    for (i64 plane = 0; plane < own.count_from(2); ++plane) {
-      const offsets at = own.position(2, plane);
-      apply_to_plane(op, start_of<const from>(source) + at.source, start_of<to>(target) + at.target, own.axes[0], own.axes[1], at.index, hint);
-    }
-    if (hint.stream) finish_streaming();
-  });
+  split_among_threads(extent, extent >= 4096 ? 128 : 2, shareable,
+                      is_packed<to> ? ranges::share_bytes : ranges::independent, [&](i64 begin, i64 end) {
+                        const auto own = path.narrowed(split, begin, end);
+                        for (i64 plane = 0; plane < own.count_from(2); ++plane) {
+                          const offsets at = own.position(2, plane);
+                          apply_to_plane(op, start_of<const from>(source) + at.source, start_of<to>(target) + at.target,
+                                         own.axes[0], own.axes[1], at.index, hint);
+                        }
+                        if (hint.stream) finish_streaming();
+                      });
 }
 
 template <class Op, class From, class To, int Rank>
-FP4_INLINE status apply(status checked, const Op& op, const view<From, Rank>& source, const view<To, Rank>& target) noexcept {
+FP4_INLINE status apply(status checked, const Op& op, const view<From, Rank>& source,
+                        const view<To, Rank>& target) noexcept {
   if (!checked.ok() || target.empty()) return checked;
   if (target.size() < small_count && source.is_contiguous() && target.is_contiguous()) {
-    apply_to_run(op, start_of<const typename Op::from>(source), start_of<typename Op::to>(target), target.size(), {0, 1}, {});
+    apply_to_run(op, start_of<const typename Op::from>(source), start_of<typename Op::to>(target), target.size(),
+                 {0, 1}, {});
   } else {
     apply_to_walk(op, source, target);
   }
@@ -95,7 +100,8 @@ comparison compare(const view<A, Rank>& a, const view<B, Rank>& b) noexcept {
     const auto own = path.narrowed(split, begin, end);
     for (i64 plane = 0; plane < own.count_from(2) && !differ.load(std::memory_order_relaxed); ++plane) {
       const offsets at = own.position(2, plane);
-      if (planes_differ<ByValue>(start_of<const float4_e2m1fn>(a) + at.source, start_of<const float4_e2m1fn>(b) + at.target, own.axes[0], own.axes[1])) {
+      if (planes_differ<ByValue>(start_of<const float4_e2m1fn>(a) + at.source,
+                                 start_of<const float4_e2m1fn>(b) + at.target, own.axes[0], own.axes[1])) {
         differ.store(true, std::memory_order_relaxed);
       }
     }
@@ -110,7 +116,8 @@ comparison compare(const view<A, Rank>& a, const view<B, Rank>& b) noexcept {
 /// one code per byte. `rounding` may be a `stochastic_seed`.
 template <class From, class To, int Rank, class Rounding = to_nearest_t>
 static status convert(const view<From, Rank>& source, const view<To, Rank>& target, Rounding rounding = {}) noexcept {
-  return detail::apply(detail::check_elementwise(source, target), detail::make_convert_op<To, From>(rounding), source, target);
+  return detail::apply(detail::check_elementwise(source, target), detail::make_convert_op<To, From>(rounding), source,
+                       target);
 }
 
 /// Copies the bits of each element. With suitable views that makes an array contiguous, transposes or concatenates.

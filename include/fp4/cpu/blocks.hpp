@@ -33,7 +33,8 @@ float tensor_amax(const view<T, 2>& matrix) noexcept {
           copy_plane(run, gathered.start<opaque_t<T>>(), {count, {inner.step.source, 1, 0}}, {});
           run.bytes = gathered.bytes;
         }
-        largest = larger<u32>(largest, dispatch([&](auto set) { return finite_amax<lane>(set, run.bytes, count, hint); }));
+        largest =
+            larger<u32>(largest, dispatch([&](auto set) { return finite_amax<lane>(set, run.bytes, count, hint); }));
       }
     }
     for (u32 seen = result.load(); seen < largest && !result.compare_exchange_weak(seen, largest);) {
@@ -43,27 +44,30 @@ float tensor_amax(const view<T, 2>& matrix) noexcept {
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
-void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_e2m1fn, 2>& target, scale_rule<Scheme, Recipe> rule,
-                     const Rounding& rounding, i64 first_index) noexcept {
+void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_e2m1fn, 2>& target,
+                     scale_rule<Scheme, Recipe> rule, const Rounding& rounding, i64 first_index) noexcept {
   using lane = lane_t<format_of<T>>;
   if constexpr (is_same<Scheme, mxfp4> && is_seeded<Rounding>) rule.allow_rounding_up();
   const traffic hint = traffic::of(bytes_of<lane>(source.size()), 0);
-  for_each_tile<Scheme>(source, tiles_keep_apart(target.qdata(), source), is_seeded<Rounding>, [&](const block_tile<Scheme>& tile) {
-    element_run<const lane> values(source, tile);
-    element_run<float4_e2m1fn> codes(target.qdata(), tile);
-    scale_run scales(target.grid(), tile);
-    const i64 index = first_index + tile.top * source.extent(1) + tile.left;
-    dispatch([&](auto set) {
-      quantize_run<lane>(set, rule, rounding, values.bytes(), codes.bytes(), scales.bytes(), tile.count(), index, values.is_direct() ? hint : traffic{});
-    });
-    codes.commit();
-    scales.commit();
-  });
+  for_each_tile<Scheme>(source, tiles_keep_apart(target.qdata(), source), is_seeded<Rounding>,
+                        [&](const block_tile<Scheme>& tile) {
+                          element_run<const lane> values(source, tile);
+                          element_run<float4_e2m1fn> codes(target.qdata(), tile);
+                          scale_run scales(target.grid(), tile);
+                          const i64 index = first_index + tile.top * source.extent(1) + tile.left;
+                          dispatch([&](auto set) {
+                            quantize_run<lane>(set, rule, rounding, values.bytes(), codes.bytes(), scales.bytes(),
+                                               tile.count(), index, values.is_direct() ? hint : traffic{});
+                          });
+                          codes.commit();
+                          scales.commit();
+                        });
   target.zero_padding();
 }
 
 template <class Recipe, bool FindsScale, class T, class Scheme, class Rounding>
-status quantize_stack(const view<T, 3>& source, const scaled_view<Scheme, float4_e2m1fn, 3>& target, const Rounding& rounding) noexcept {
+status quantize_stack(const view<T, 3>& source, const scaled_view<Scheme, float4_e2m1fn, 3>& target,
+                      const Rounding& rounding) noexcept {
   using rule = scale_rule<Scheme, Recipe>;
   for (i64 i = 0; i < target.extent(0); ++i) {
     const view<T, 2> matrix = source[i];
@@ -88,14 +92,16 @@ void dequantize_matrix(const scaled_view<Scheme, const float4_e2m1fn, 2>& source
     scale_run scales(source.grid(), tile);
     element_run<lane> values(target, tile);
     dispatch([&](auto set) {
-      dequantize_run<lane, Scheme>(set, codes.bytes(), scales.bytes(), global, values.bytes(), tile.count(), {hint.prefetch, hint.stream && values.is_direct()});
+      dequantize_run<lane, Scheme>(set, codes.bytes(), scales.bytes(), global, values.bytes(), tile.count(),
+                                   {hint.prefetch, hint.stream && values.is_direct()});
     });
     values.commit();
   });
 }
 
 template <class Scheme>
-void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source, const scaled_view<Scheme, float4_e2m1fn, 2>& target) noexcept {
+void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source,
+                 const scaled_view<Scheme, float4_e2m1fn, 2>& target) noexcept {
   stage<4096> line;
   const i64 blocks = source.blocks_per_row();
   for (i64 row = 0; blocks != 0 && row < source.rows(); ++row) {
@@ -116,23 +122,29 @@ void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source, cons
 ///
 /// A block with NaN or infinity gets a NaN scale and codes 0, and harms no other block.
 template <class T, class Scheme, int Rank, class Recipe = recipe::standard_t, class Rounding = to_nearest_t>
-static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target, Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
+static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                       Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
   if (const status checked = detail::check_quantize<Rounding>(source, target, true); !checked.ok()) return checked;
-  return detail::quantize_stack<Recipe, true>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(), rounding);
+  return detail::quantize_stack<Recipe, true>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(),
+                                              rounding);
 }
 
 /// As `quantize`, but it reads the tensor scale, such as a calibrated one. Values beyond its range saturate.
 template <class T, class Scheme, int Rank, class Recipe = recipe::standard_t, class Rounding = to_nearest_t>
-static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target, Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
-  const status checked = detail::first_failure(detail::check_quantize<Rounding>(source, target, false), detail::check_tensor_scales(target));
+static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                                  Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
+  const status checked = detail::first_failure(detail::check_quantize<Rounding>(source, target, false),
+                                               detail::check_tensor_scales(target));
   if (!checked.ok()) return checked;
-  return detail::quantize_stack<Recipe, false>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(), rounding);
+  return detail::quantize_stack<Recipe, false>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(),
+                                               rounding);
 }
 
 /// Writes the values as float, half or bfloat16.
 template <class Scheme, class Element, class T, int Rank>
 static status dequantize(const scaled_view<Scheme, Element, Rank>& source, const view<T, Rank>& target) noexcept {
-  const status checked = detail::first_failure(detail::check_dequantize(source, target), detail::check_tensor_scales(source));
+  const status checked =
+      detail::first_failure(detail::check_dequantize(source, target), detail::check_tensor_scales(source));
   if (!checked.ok() || target.empty()) return checked;
   const scaled_view<Scheme, const float4_e2m1fn, 3> stack = source.as_stack();
   for (index_t i = 0; i < stack.extent(0); ++i) detail::dequantize_matrix(stack[i], detail::with_rank<3>(target)[i]);
@@ -142,12 +154,16 @@ static status dequantize(const scaled_view<Scheme, Element, Rank>& source, const
 /// Copies codes, block scales and tensor scales. The scale layouts may differ; to convert only the layout, give both
 /// views the same `qdata`.
 template <class Scheme, class Element, int Rank>
-static status copy(const scaled_view<Scheme, Element, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
+static status copy(const scaled_view<Scheme, Element, Rank>& source,
+                   const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
   if (const status checked = detail::check_scaled_copy(source, target); !checked.ok()) return checked;
   const scaled_view<Scheme, const float4_e2m1fn, 3> stack = source.as_stack();
   for (index_t i = 0; i < stack.extent(0); ++i) detail::copy_scales(stack[i], target.as_stack()[i]);
-  return detail::first_failure(detail::is_in_place(source.tensor_scales(), target.tensor_scales()) ? status{} : copy(source.tensor_scales(), target.tensor_scales()),
-                               detail::is_in_place(source.qdata(), target.qdata()) ? status{} : copy(source.qdata(), target.qdata()));
+  return detail::first_failure(
+      detail::is_in_place(source.tensor_scales(), target.tensor_scales())
+          ? status{}
+          : copy(source.tensor_scales(), target.tensor_scales()),
+      detail::is_in_place(source.qdata(), target.qdata()) ? status{} : copy(source.qdata(), target.qdata()));
 }
 
 FP4_END_NAMESPACE

@@ -1,6 +1,7 @@
 // What the checked entry points and the loops of each instruction set agree on.
 //
-// Every set has these functions, which take its `tag` first. They get whole bytes at any alignment, and touch no others.
+// Every set has these functions, which take its `tag` first. They get whole bytes at any alignment, and touch no
+// others.
 //
 //   convert_run     an element-wise operation on an even number of contiguous elements
 //   runs_differ     whether two runs of codes differ

@@ -37,8 +37,9 @@ inline constexpr isa all_isas[] = {isa::portable, isa::avx2, isa::avx512, isa::n
   // Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about.
   if (set == isa::avx2) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (set == isa::avx512) {
-    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni");
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+           __builtin_cpu_supports("avx512vnni");
   }
 #elif defined(FP4_SIMD_NEON)
   if (set == isa::neon) return true;
@@ -47,7 +48,10 @@ inline constexpr isa all_isas[] = {isa::portable, isa::avx2, isa::avx512, isa::n
 }
 
 [[nodiscard]] static inline isa best_isa() noexcept {
-  static const isa best = supports(isa::avx512) ? isa::avx512 : supports(isa::avx2) ? isa::avx2 : supports(isa::neon) ? isa::neon : isa::portable;
+  static const isa best = supports(isa::avx512) ? isa::avx512
+                          : supports(isa::avx2) ? isa::avx2
+                          : supports(isa::neon) ? isa::neon
+                                                : isa::portable;
   return best;
 }
 

@@ -32,12 +32,14 @@ class matvec_worker {
       for (i64 left = 0; left < cols; left += panel_cols) {
         const i64 count = smaller(panel_cols, cols - left);
         if (top == first_row || cols > panel_cols) prepare(in.slice(1, left, left + count));
-        for (i64 row = 0; row < rows; row += strip_rows) add_strip(top + row, smaller(strip_rows, rows - row), left, count, sums_ + row);
+        for (i64 row = 0; row < rows; row += strip_rows)
+          add_strip(top + row, smaller(strip_rows, rows - row), left, count, sums_ + row);
       }
       for (i64 b = 0; b < out.extent(0); ++b) {
         using lane = lane_t<format_of<Out>>;
         const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
-        for (i64 row = 0; row < rows; ++row) (results + row * out.stride(1)).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+        for (i64 row = 0; row < rows; ++row)
+          (results + row * out.stride(1)).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
       }
     }
   }
@@ -57,8 +59,11 @@ class matvec_worker {
       }
       std::memset(panel + given, 0, static_cast<u64>(padded - given) * sizeof(float));
       // Sums are taken before the tensor scale is applied. A power of two keeps them from the ends of the float range.
-      const u32 largest = dispatch([&](auto set) { return finite_amax<float>(set, reinterpret_cast<const u8*>(panel), padded, {}); });
-      const float factor = largest > power_of_two<e8m23>(96) ? 0x1p-32F : largest != 0 && largest < power_of_two<e8m23>(-64) ? 0x1p32F : 1.0F;
+      const u32 largest =
+          dispatch([&](auto set) { return finite_amax<float>(set, reinterpret_cast<const u8*>(panel), padded, {}); });
+      const float factor = largest > power_of_two<e8m23>(96)                    ? 0x1p-32F
+                           : largest != 0 && largest < power_of_two<e8m23>(-64) ? 0x1p32F
+                                                                                : 1.0F;
       for (i64 i = 0; factor != 1 && i < count; ++i) panel[i] *= factor;
       restore_[b] = 1.0 / factor;
       dispatch([&](auto set) { prepare_panel<Scheme, Int8>(set, panel, padded); });
@@ -71,7 +76,7 @@ class matvec_worker {
     const i64 first_block = left / Scheme::block_size;
     const bool swizzled = grid.layout == scale_layout::swizzled;
     const bool stages_scales = swizzled && grid.first_block % 4 != 0;
-    
+
     const i64 spacing = divide_up(rows, rows_at_once);
     for (i64 i = 0; i < spacing; ++i) {
       array<weight_row, rows_at_once> together;
@@ -89,7 +94,8 @@ class matvec_worker {
         }
       }
       const auto sums = dispatch([&](auto set) {
-        return dot_rows<Scheme, Int8, rows_at_once, Batch>(set, together, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0], panel_cols, count);
+        return dot_rows<Scheme, Int8, rows_at_once, Batch>(
+            set, together, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0], panel_cols, count);
       });
       for (int r = 0; r < rows_at_once && i + r * spacing < rows; ++r) {
         for (int b = 0; b < Batch; ++b) totals[i + r * spacing][b] += sums[r * Batch + b] * restore_[b];
@@ -106,28 +112,33 @@ class matvec_worker {
 };
 
 template <bool Int8, class Scheme, class In, class Out>
-void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in, const view<Out, 2>& out) noexcept {
+void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in,
+                    const view<Out, 2>& out) noexcept {
   constexpr i64 wide_batch = 4;
   const i64 batch = in.extent(0);
-  split_among_threads(weights.rows(), 16, capped_product(weights.qdata().size(), batch), ranges::independent, [&](i64 begin, i64 end) {
-    [[maybe_unused]] const default_fpu_modes modes;
-    for (i64 b = 0; b < batch;) {
-      // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
-      const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
-      if (next - b == 1) {
-        matvec_worker<Scheme, Int8, 1>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
-      } else {
-        matvec_worker<Scheme, Int8, wide_batch>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
-      }
-      b = next;
-    }
-  });
+  split_among_threads(
+      weights.rows(), 16, capped_product(weights.qdata().size(), batch), ranges::independent, [&](i64 begin, i64 end) {
+        [[maybe_unused]] const default_fpu_modes modes;
+        for (i64 b = 0; b < batch;) {
+          // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
+          const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
+          if (next - b == 1) {
+            matvec_worker<Scheme, Int8, 1>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
+          } else {
+            matvec_worker<Scheme, Int8, wide_batch>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next),
+                                                                      begin, end);
+          }
+          b = next;
+        }
+      });
 }
 
 template <bool Int8, class Scheme, class Element, class In, class Out, int Rank>
-status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& out) noexcept {
+status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
+                      const view<Out, Rank>& out) noexcept {
   const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights));
-  if (checked.ok() && !out.empty()) multiply_batch<Int8, Scheme>(weights, with_rank<2>(view<const In, Rank>(in)), with_rank<2>(out));
+  if (checked.ok() && !out.empty())
+    multiply_batch<Int8, Scheme>(weights, with_rank<2>(view<const In, Rank>(in)), with_rank<2>(out));
   return checked;
 }
 
@@ -137,13 +148,15 @@ status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view
 /// result = weights * in, straight from the stored layout. `in` and `result` hold float, half or bfloat16, and are
 /// vectors, or matrices with a vector in each row. A NaN block makes its row's result NaN.
 template <class Scheme, class Element, class In, class Out, int Rank>
-static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result) noexcept {
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
+                     const view<Out, Rank>& result) noexcept {
   return detail::checked_matvec<false>(weights, in, result);
 }
 
 /// The faster form, which first rounds each block of `in` to multiples of 1/127 of its largest magnitude.
 template <class Scheme, class Element, class In, class Out, int Rank>
-static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result, int8_activations_t /*form*/) noexcept {
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
+                     const view<Out, Rank>& result, int8_activations_t /*form*/) noexcept {
   return detail::checked_matvec<true>(weights, in, result);
 }
 

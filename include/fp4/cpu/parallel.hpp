@@ -18,19 +18,24 @@ enum class ranges { independent, share_bytes };
 /// Calls `body(begin, end)` for ranges that cover 0 to `extent` and start at multiples of `granule`. `element_count`
 /// is the work in all of them. Ranges that may share a byte, the last and the first among them, never run together.
 template <class Body>
-void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count, [[maybe_unused]] ranges kind, Body body) {
+void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count,
+                         [[maybe_unused]] ranges kind, Body body) {
 #if defined(_OPENMP)
   constexpr i64 least_per_thread = 1 << 19;  // tens of microseconds, against a few to wake a thread
   if (element_count >= 2 * least_per_thread && omp_in_parallel() == 0) {
     const i64 phases = kind == ranges::share_bytes ? 2 : 1;
     const i64 granules = extent / granule;
-    const auto threads = static_cast<int>(smaller<i64>(omp_get_max_threads(), smaller(element_count / least_per_thread, granules / phases)));
+    const auto threads = static_cast<int>(
+        smaller<i64>(omp_get_max_threads(), smaller(element_count / least_per_thread, granules / phases)));
     const i64 count = threads * phases;
-    const auto boundary = [&](i64 i) { return i == count ? extent : (granules / count * i + smaller(i, granules % count)) * granule; };
+    const auto boundary = [&](i64 i) {
+      return i == count ? extent : (granules / count * i + smaller(i, granules % count)) * granule;
+    };
     if (threads > 1) {
       for (i64 phase = 0; phase < phases; ++phase) {
 #pragma omp parallel for num_threads(threads) schedule(static)
-        for (int thread = 0; thread < threads; ++thread) body(boundary(thread * phases + phase), boundary(thread * phases + phase + 1));
+        for (int thread = 0; thread < threads; ++thread)
+          body(boundary(thread * phases + phase), boundary(thread * phases + phase + 1));
       }
       return;
     }

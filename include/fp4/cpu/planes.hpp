@@ -12,16 +12,20 @@ namespace {
 inline constexpr i64 shortest_run = 6;
 
 template <class Op>
-void apply_to_each(const Op op, place<const typename Op::from> source, place<typename Op::to> target, axis inner, axis outer, i64 index) noexcept {
+void apply_to_each(const Op op, place<const typename Op::from> source, place<typename Op::to> target, axis inner,
+                   axis outer, i64 index) noexcept {
   for (i64 row = 0; row < outer.extent; ++row) {
     offsets at = outer.step * row;
-    for (i64 col = 0; col < inner.extent; ++col, at = at + inner.step) apply_to_element(op, source + at.source, target + at.target, {index + at.index, 0});
+    for (i64 col = 0; col < inner.extent; ++col, at = at + inner.step)
+      apply_to_element(op, source + at.source, target + at.target, {index + at.index, 0});
   }
 }
 
 template <class T>
-void copy_rows(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows, i64 cols) noexcept {
-  for (i64 row = 0; row < rows; ++row) apply_to_run(copy_op<T>{}, source + row * source_pitch, target + row * target_pitch, cols, {}, {});
+void copy_rows(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
+               i64 cols) noexcept {
+  for (i64 row = 0; row < rows; ++row)
+    apply_to_run(copy_op<T>{}, source + row * source_pitch, target + row * target_pitch, cols, {}, {});
 }
 
 /// Whether a tile can be used where it lies: it is whole, and every row starts on a byte.
@@ -32,7 +36,8 @@ bool is_plain_tile(place<T> corner, i64 pitch, i64 rows, i64 cols) noexcept {
 
 /// The source has `rows` rows of `cols` contiguous elements, which become the target's columns.
 template <class T>
-void transpose_one_tile(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows, i64 cols) noexcept {
+void transpose_one_tile(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
+                        i64 cols) noexcept {
   constexpr i64 side = tile_side<T>;
   stage<side * cache_line> in;
   stage<side * cache_line> out;
@@ -43,13 +48,15 @@ void transpose_one_tile(place<const T> source, i64 source_pitch, place<T> target
   }
   const bool direct = is_plain_tile(target, target_pitch, rows, cols);
   dispatch([&](auto set) {
-    transpose_tile<T>(set, source.bytes, bytes_of<T>(source_pitch), direct ? target.bytes : out.bytes, direct ? bytes_of<T>(target_pitch) : cache_line);
+    transpose_tile<T>(set, source.bytes, bytes_of<T>(source_pitch), direct ? target.bytes : out.bytes,
+                      direct ? bytes_of<T>(target_pitch) : cache_line);
   });
   if (!direct) copy_rows(out.template start<const T>(), side, target, target_pitch, cols, rows);
 }
 
 template <class T>
-void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows, i64 cols) noexcept {
+void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
+                     i64 cols) noexcept {
   constexpr i64 side = tile_side<T>;
   // Tiles go in squares, so that neighbouring cache lines of both sides are used while they are still near.
   constexpr i64 square = 4 * side;
@@ -57,8 +64,8 @@ void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i
     for (i64 left = 0; left < cols; left += square) {
       for (i64 row = top; row < smaller(top + square, rows); row += side) {
         for (i64 col = left; col < smaller(left + square, cols); col += side) {
-          transpose_one_tile(source + (row * source_pitch + col), source_pitch, target + (col * target_pitch + row), target_pitch,
-                             smaller(side, rows - row), smaller(side, cols - col));
+          transpose_one_tile(source + (row * source_pitch + col), source_pitch, target + (col * target_pitch + row),
+                             target_pitch, smaller(side, rows - row), smaller(side, cols - col));
         }
       }
     }
@@ -67,9 +74,11 @@ void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i
 
 template <class T>
 void copy_plane(place<const T> source, place<T> target, axis inner, axis outer) noexcept {
-  if (outer.extent > 1 && absolute(outer.step.target) < absolute(inner.step.target)) return copy_plane(source, target, outer, inner);
+  if (outer.extent > 1 && absolute(outer.step.target) < absolute(inner.step.target))
+    return copy_plane(source, target, outer, inner);
   if (inner.step.target == 1 && inner.extent >= shortest_run) {
-    if (inner.step.source == 1) return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent);
+    if (inner.step.source == 1)
+      return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent);
     if (outer.step.source == 1 && outer.extent >= shortest_run) {
       return transpose_plane(source, inner.step.source, target, outer.step.target, inner.extent, outer.extent);
     }
@@ -79,14 +88,16 @@ void copy_plane(place<const T> source, place<T> target, axis inner, axis outer) 
 
 /// Runs along `inner`, a tile at a time. A side that is not contiguous that way goes through the stack.
 template <class Op>
-void apply_through_stages(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, axis inner, axis outer, i64 index) noexcept {
+void apply_through_stages(const Op& op, place<const typename Op::from> source, place<typename Op::to> target,
+                          axis inner, axis outer, i64 index) noexcept {
   using from = typename Op::from;
   using to = typename Op::to;
   stage<> in;
   stage<> out;
   const bool stages_source = inner.step.source != 1;
   const bool stages_target = inner.step.target != 1;
-  const i64 capacity = smaller(stages_source ? stage_capacity<from> : max_elements, stages_target ? stage_capacity<to> : max_elements);
+  const i64 capacity =
+      smaller(stages_source ? stage_capacity<from> : max_elements, stages_target ? stage_capacity<to> : max_elements);
   const i64 tile_rows = capacity < stage_capacity<float4_e2m1fn> ? 1 : smaller(outer.extent, tile_side<float4_e2m1fn>);
   const i64 pitch = capacity / tile_rows & ~i64{127};
 
@@ -96,33 +107,37 @@ void apply_through_stages(const Op& op, place<const typename Op::from> source, p
       const i64 rows = smaller(tile_rows, outer.extent - top);
       const i64 cols = smaller(pitch, inner.extent - left);
       if (stages_source) {
-        copy_plane((source + corner.source).opaque(), in.start<opaque_t<from>>(),
-                                   {cols, {inner.step.source, 1, 0}}, {rows, {outer.step.source, pitch, 0}});
+        copy_plane((source + corner.source).opaque(), in.start<opaque_t<from>>(), {cols, {inner.step.source, 1, 0}},
+                   {rows, {outer.step.source, pitch, 0}});
       }
       for (i64 row = 0; row < rows; ++row) {
         const offsets at = corner + outer.step * row;
         apply_to_run(op, stages_source ? in.start<const from>() + row * pitch : source + at.source,
-                     stages_target ? out.start<to>() + row * pitch : target + at.target, cols, {index + at.index, inner.step.index}, {});
+                     stages_target ? out.start<to>() + row * pitch : target + at.target, cols,
+                     {index + at.index, inner.step.index}, {});
       }
       if (stages_target) {
         copy_plane(out.start<const opaque_t<to>>(), (target + corner.target).opaque(),
-                                 {cols, {1, inner.step.target, 0}}, {rows, {pitch, outer.step.target, 0}});
+                   {cols, {1, inner.step.target, 0}}, {rows, {pitch, outer.step.target, 0}});
       }
     }
   }
 }
 
 template <class Op>
-void apply_to_plane(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, axis inner, axis outer, i64 index, traffic hint) noexcept {
+void apply_to_plane(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, axis inner,
+                    axis outer, i64 index, traffic hint) noexcept {
   using to = typename Op::to;
   // Runs follow the wider side, so that any transpose is done on codes.
-  if (!is_packed<typename Op::from> && is_packed<to> && outer.extent >= shortest_run && absolute(outer.step.source) == 1 && inner.step.source != 1) {
+  if (!is_packed<typename Op::from> && is_packed<to> && outer.extent >= shortest_run &&
+      absolute(outer.step.source) == 1 && inner.step.source != 1) {
     return apply_through_stages(op, source, target, outer, inner, index);
   }
   if (inner.step.source == 1 && inner.step.target == 1 && inner.extent >= shortest_run) {
     for (i64 row = 0; row < outer.extent; ++row) {
       const offsets at = outer.step * row;
-      apply_to_run(op, source + at.source, target + at.target, inner.extent, {index + at.index, inner.step.index}, hint);
+      apply_to_run(op, source + at.source, target + at.target, inner.extent, {index + at.index, inner.step.index},
+                   hint);
     }
   } else if constexpr (is_same<Op, copy_op<to>>) {
     copy_plane(source, target, inner, outer);

@@ -17,7 +17,8 @@ void convert_run(tag, const Op& op, const u8* source, u8* target, i64 count, cou
     if constexpr (is_same<Op, shift_op>) {
       target[i] = static_cast<u8>(source[i] >> 4 | source[i + 1] << 4);
     } else {
-      store(target + i * nibbles_of<typename Op::to>, op(load<vec<from, 2>>(source + i * nibbles_of<from>), at + 2 * i));
+      store(target + i * nibbles_of<typename Op::to>,
+            op(load<vec<from, 2>>(source + i * nibbles_of<from>), at + 2 * i));
     }
   }
 }
@@ -37,7 +38,8 @@ template <class T>
 void transpose_tile(tag, const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   for (i64 row = 0; row < tile_side<T>; ++row) {
     for (i64 col = 0; col < tile_side<T>; ++col) {
-      (place<T>{target + row * target_pitch, 0} + col).write((place<const T>{source + col * source_pitch, 0} + row).read());
+      (place<T>{target + row * target_pitch, 0} + col)
+          .write((place<const T>{source + col * source_pitch, 0} + row).read());
     }
   }
 }
@@ -54,23 +56,26 @@ bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic /*hin
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
-void quantize_run(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source, u8* codes, u8* scales,
-                  i64 count, i64 index, traffic /*hint*/) noexcept {
+void quantize_run(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source, u8* codes,
+                  u8* scales, i64 count, i64 index, traffic /*hint*/) noexcept {
   constexpr int size = Scheme::block_size;
   const block_quantizer<Scheme, Recipe> quantizer(rule);
   for (i64 i = 0; i < count; i += size) {
-    const auto result = quantizer(load_partial<vec<T, size>>(source + bytes_of<T>(i), count - i), rounding_at<size>(rounding, index + i));
+    const auto result = quantizer(load_partial<vec<T, size>>(source + bytes_of<T>(i), count - i),
+                                  rounding_at<size>(rounding, index + i));
     store_partial(codes + i / 2, result.codes, count - i + count % 2);
     scales[i / size] = bits_of(result.scale);
   }
 }
 
 template <class T, class Scheme>
-void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count, traffic /*hint*/) noexcept {
+void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count,
+                    traffic /*hint*/) noexcept {
   constexpr int size = Scheme::block_size;
   for (i64 i = 0; i < count; i += size) {
     const float unit = unit_of(from_bits<typename Scheme::scale_type>(scales[i / size]), global);
-    store_partial(target + bytes_of<T>(i), decode_block<T>(load_partial<vec<float4_e2m1fn, size>>(codes + i / 2, count - i), unit), count - i);
+    store_partial(target + bytes_of<T>(i),
+                  decode_block<T>(load_partial<vec<float4_e2m1fn, size>>(codes + i / 2, count - i), unit), count - i);
   }
 }
 
@@ -84,12 +89,14 @@ void prepare_panel(tag, float* panel, i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   for (i64 i = 0; Int8 && i < count; i += size) {
     const float largest = greatest(real(amax(load<vec<float, size>>(panel + i))), smallest_float).value;
-    for (i64 j = i; j < i + size; ++j) panel[j] = cast<float>(cast<int>(panel[j] / largest * 127, to_nearest)) * (largest / 127);
+    for (i64 j = i; j < i + size; ++j)
+      panel[j] = cast<float>(cast<int>(panel[j] / largest * 127, to_nearest)) * (largest / 127);
   }
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step, const float* panels, i64 panel_pitch, i64 count) noexcept {
+array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step, const float* panels,
+                                    i64 panel_pitch, i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   array<float, Rows * Batch> sums{};
   for (int i = 0; i < Rows * Batch; ++i) {

@@ -25,19 +25,23 @@ struct stage {
 };
 
 template <class Op>
-FP4_INLINE void convert_bytes(const Op& op, const u8* source, u8* target, i64 count, counter at, traffic hint) noexcept {
+FP4_INLINE void convert_bytes(const Op& op, const u8* source, u8* target, i64 count, counter at,
+                              traffic hint) noexcept {
   dispatch([&](auto set) { convert_run(set, op, source, target, count, at, hint); });
 }
 
 template <class T>
-FP4_INLINE void convert_bytes(const copy_op<T>& /*op*/, const u8* source, u8* target, i64 count, counter /*at*/, traffic /*hint*/) noexcept {
+FP4_INLINE void convert_bytes(const copy_op<T>& /*op*/, const u8* source, u8* target, i64 count, counter /*at*/,
+                              traffic /*hint*/) noexcept {
   memcpy(target, source, static_cast<u64>(bytes_of<T>(count)));
 }
 
 template <class T>
-void convert_bytes(const fill_op<T>& op, const u8* /*source*/, u8* target, i64 count, counter /*at*/, traffic /*hint*/) noexcept {
+void convert_bytes(const fill_op<T>& op, const u8* /*source*/, u8* target, i64 count, counter /*at*/,
+                   traffic /*hint*/) noexcept {
   if constexpr (sizeof(T) == 1) {
-    std::memset(target, reinterpret<array<u8, nibbles_of<T>>>(vec<T, 2>::filled(op.value))[0], static_cast<u64>(bytes_of<T>(count)));
+    std::memset(target, reinterpret<array<u8, nibbles_of<T>>>(vec<T, 2>::filled(op.value))[0],
+                static_cast<u64>(bytes_of<T>(count)));
   } else {
     const auto line = vec<T, 8>::filled(op.value);
     for (i64 i = 0; i < count; i += 8) store_partial(target + bytes_of<T>(i), line, count - i);
@@ -46,7 +50,8 @@ void convert_bytes(const fill_op<T>& op, const u8* /*source*/, u8* target, i64 c
 
 /// For a source that starts at a high nibble. Anything but a copy first shifts it onto the stack.
 template <class Op>
-FP4_NOINLINE void convert_shifted(const Op& op, const u8* source, u8* target, i64 count, counter at, traffic hint) noexcept {
+FP4_NOINLINE void convert_shifted(const Op& op, const u8* source, u8* target, i64 count, counter at,
+                                  traffic hint) noexcept {
   if constexpr (is_same<Op, copy_op<float4_e2m1fn>>) {
     convert_bytes(shift_op{}, source, target, count, at, hint);
   } else {
@@ -73,7 +78,8 @@ FP4_INLINE bool starts_with_single(place<const From> source, place<To> target, i
 
 /// `count` is above 0.
 template <class Op>
-FP4_INLINE void apply_to_run(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, i64 count, counter at, traffic hint) noexcept {
+FP4_INLINE void apply_to_run(const Op& op, place<const typename Op::from> source, place<typename Op::to> target,
+                             i64 count, counter at, traffic hint) noexcept {
   if (starts_with_single(source, target, count)) {
     apply_to_element(op, source, target, at);
     source = source + 1;

@@ -37,12 +37,14 @@ class element_run {
       : home_(start_of<const_like<T, lane>>(matrix) + (tile.top * matrix.stride(0) + tile.left * matrix.stride(1))),
         inner_{tile.cols, {matrix.stride(1), 1, 0}},
         outer_{tile.rows, {matrix.stride(0), tile.pitch(), 0}} {
-    const bool in_order = (tile.cols == 1 || matrix.stride(1) == 1) && (tile.rows == 1 || (matrix.stride(0) == tile.cols && tile.cols == tile.pitch()));
+    const bool in_order = (tile.cols == 1 || matrix.stride(1) == 1) &&
+                          (tile.rows == 1 || (matrix.stride(0) == tile.cols && tile.cols == tile.pitch()));
     const bool whole_bytes = !home_.is_mid_byte() && (is_const<T> || !(home_ + tile.cols).is_mid_byte());
     direct_ = in_order && whole_bytes;
     if constexpr (is_const<T>) {
       if (direct_) return;
-      if (tile.cols != tile.pitch()) std::memset(staged_.bytes, 0, static_cast<u64>(bytes_of<T>(tile.rows * tile.pitch())));
+      if (tile.cols != tile.pitch())
+        std::memset(staged_.bytes, 0, static_cast<u64>(bytes_of<T>(tile.rows * tile.pitch())));
       copy_plane(home_, staged_.template start<lane>(), inner_, outer_);
     }
   }
@@ -53,7 +55,8 @@ class element_run {
   /// Brings what a loop wrote home.
   void commit() noexcept {
     if (direct_) return;
-    copy_plane(staged_.template start<const lane>(), home_, {inner_.extent, {1, inner_.step.source, 0}}, {outer_.extent, {outer_.step.target, outer_.step.source, 0}});
+    copy_plane(staged_.template start<const lane>(), home_, {inner_.extent, {1, inner_.step.source, 0}},
+               {outer_.extent, {outer_.step.target, outer_.step.source, 0}});
   }
 
  private:
@@ -93,7 +96,9 @@ template <class Scale, class Scheme>
 class scale_run {
  public:
   scale_run(const scale_grid<Scale>& grid, const block_tile<Scheme>& tile) noexcept
-      : grid_(grid), tile_(tile), direct_(grid.layout == scale_layout::row_major && (tile.rows == 1 || grid.pitch == tile.blocks())) {
+      : grid_(grid),
+        tile_(tile),
+        direct_(grid.layout == scale_layout::row_major && (tile.rows == 1 || grid.pitch == tile.blocks())) {
     if constexpr (is_const<Scale>) move<false>();
   }
 
@@ -112,7 +117,8 @@ class scale_run {
     const block_tile<Scheme> tile = tile_;
     const i64 first = tile.first_block();
     const i64 blocks = tile.blocks();
-    for (i64 row = 0; row < tile.rows; ++row) move_scales<ToGrid>(grid, tile.top + row, first, blocks, staged_.bytes + row * blocks);
+    for (i64 row = 0; row < tile.rows; ++row)
+      move_scales<ToGrid>(grid, tile.top + row, first, blocks, staged_.bytes + row * blocks);
   }
 
   stage<tile_capacity / Scheme::block_size> staged_;
@@ -138,19 +144,21 @@ void for_each_tile(const view<T, 2>& wide, bool may_split, bool linear, Body bod
   const i64 tile_cols = tile_capacity / tile_rows / Scheme::block_size * Scheme::block_size;
   const i64 across = divide_up(cols, tile_cols);
 
-  split_among_threads(divide_up(rows, tile_rows) * across, 1, may_split ? wide.size() : 0, ranges::share_bytes, [&](i64 begin, i64 end) {
-    [[maybe_unused]] const default_fpu_modes modes;
-    i64 top = begin / across * tile_rows;
-    i64 left = begin % across * tile_cols;
-    for (i64 i = begin; i < end; ++i) {
-      body(block_tile<Scheme>{top, smaller(tile_rows, rows - top), left, smaller(tile_cols, cols - left)});
-      left += tile_cols;
-      if (left < cols) continue;
-      left = 0;
-      top += tile_rows;
-    }
-    finish_streaming();
-  });
+  split_among_threads(
+      divide_up(rows, tile_rows) * across, 1, may_split ? wide.size() : 0, ranges::share_bytes,
+      [&](i64 begin, i64 end) {
+        [[maybe_unused]] const default_fpu_modes modes;
+        i64 top = begin / across * tile_rows;
+        i64 left = begin % across * tile_cols;
+        for (i64 i = begin; i < end; ++i) {
+          body(block_tile<Scheme>{top, smaller(tile_rows, rows - top), left, smaller(tile_cols, cols - left)});
+          left += tile_cols;
+          if (left < cols) continue;
+          left = 0;
+          top += tile_rows;
+        }
+        finish_streaming();
+      });
 }
 
 /// Whether threads may write different tiles of these codes at once: no byte holds elements of two rows, or the rows
@@ -158,7 +166,8 @@ void for_each_tile(const view<T, 2>& wide, bool may_split, bool linear, Body bod
 template <class T>
 bool tiles_keep_apart(const view<float4_e2m1fn, 2>& codes, const view<T, 2>& wide) noexcept {
   if (codes.stride(1) != 1) return false;
-  const bool rows_share_bytes = (codes.offset() != 0 || codes.stride(0) % 2 != 0) && absolute(codes.stride(0)) <= codes.extent(1);
+  const bool rows_share_bytes =
+      (codes.offset() != 0 || codes.stride(0) % 2 != 0) && absolute(codes.stride(0)) <= codes.extent(1);
   return !rows_share_bytes || (codes.stride(0) > 0 && wide.stride(1) == 1);
 }
 

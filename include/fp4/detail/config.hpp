@@ -36,9 +36,12 @@
 /// Marks a rarely taken path, which stays out of line and private to its file.
 #define FP4_COLD [[maybe_unused]] FP4_ANY_TARGET FP4_NOINLINE static
 
-/// Precedes a loop over lanes, which stay in registers only if every index is a constant.
+// FP4_UNROLL precedes a loop over lanes, which stay in registers only if every index is a constant. FP4_KEEP_LOOP
+// precedes one on a cold path, where short code matters more.
 #if defined(__CUDA_ARCH__)
 #define FP4_UNROLL _Pragma("unroll")
+#define FP4_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define FP4_UNROLL
+#define FP4_KEEP_LOOP
 #endif

@@ -91,7 +91,11 @@ struct ptx : target {
   FP4_PTX_FLOAT(min, "min.f32")
   FP4_PTX_FLOAT(max, "max.f32")
   FP4_PTX(float, "=f", abs, (float a), "abs.f32 %0, %1;", "f"(a))
-  FP4_PTX(float, "=f", reciprocal, (float a), "rcp.rn.f32 %0, %1;", "f"(a))
+  /// 1 / a, correctly rounded if both are normal numbers: what ptxas makes of `rcp.rn`, less its test for the others.
+  FP4_PTX(float, "=f", reciprocal, (float a),
+          "{.reg .f32 r, n, e; rcp.approx.ftz.f32 r, %1; neg.f32 n, %1; fma.rn.f32 e, n, r, 0f3F800000; fma.rn.f32 %0, "
+          "r, e, r;}",
+          "f"(a))
   FP4_PTX(float, "=f", fma, (float a, float b, float c), "fma.rn.f32 %0, %1, %2, %3;", "f"(a), "f"(b), "f"(c))
 
   FP4_PTX(float, "=f", low_half_to_float, (u32 a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l;}", "r"(a))
@@ -99,15 +103,19 @@ struct ptx : target {
   FP4_PTX(u32, "=r", floats_to_halves, (float a, float b), "cvt.rn.f16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
   FP4_PTX(u32, "=r", floats_to_bfloats, (float a, float b), "cvt.rn.bf16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
   FP4_PTX(u16, "=h", floats_to_e4m3, (float a, float b), "cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;", "f"(a), "f"(b))
-  FP4_PTX_PAIR(halves_to_e4m3, "{.reg .b16 l, h; cvt.rn.satfinite.e4m3x2.f16x2 l, %1; cvt.rn.satfinite.e4m3x2.f16x2 h, %2; mov.b32 %0, {l, h};}")
+  FP4_PTX_PAIR(
+      halves_to_e4m3,
+      "{.reg .b16 l, h; cvt.rn.satfinite.e4m3x2.f16x2 l, %1; cvt.rn.satfinite.e4m3x2.f16x2 h, %2; mov.b32 %0, {l, h};}")
   FP4_PTX(u32, "=r", e4m3_to_halves, (u16 a), "cvt.rn.f16x2.e4m3x2 %0, %1;", "h"(a))
 
-  FP4_PTX(u16, "=h", float_pair_to_e2m1, (float a, float b), "{.reg .b8 c; cvt.rn.satfinite.e2m1x2.f32 c, %2, %1; mov.b16 %0, {c, 0};}", "f"(a), "f"(b))
+  FP4_PTX(u16, "=h", float_pair_to_e2m1, (float a, float b),
+          "{.reg .b8 c; cvt.rn.satfinite.e2m1x2.f32 c, %2, %1; mov.b16 %0, {c, 0};}", "f"(a), "f"(b))
 
   // One statement per word of codes lets ptxas merge each byte into place as it converts.
-#define FP4_PTX_ENCODE(type, a, b, c, d)                                                            \
-  "{.reg .b8 a, b, c, d; cvt.rn.satfinite.e2m1x2." type " a, " a "; cvt.rn.satfinite.e2m1x2." type  \
-  " b, " b "; cvt.rn.satfinite.e2m1x2." type " c, " c "; cvt.rn.satfinite.e2m1x2." type " d, " d "; " \
+#define FP4_PTX_ENCODE(type, a, b, c, d)                                                                    \
+  "{.reg .b8 a, b, c, d; cvt.rn.satfinite.e2m1x2." type " a, " a "; cvt.rn.satfinite.e2m1x2." type " b, " b \
+  "; cvt.rn.satfinite.e2m1x2." type " c, " c "; cvt.rn.satfinite.e2m1x2." type " d, " d                     \
+  "; "                                                                                                      \
   "mov.b32 %0, {a, b, c, d};}"
   FP4_PTX(u32, "=r", floats_to_e2m1, (const array<float, 8>& x),
           FP4_PTX_ENCODE("f32", "%2, %1", "%4, %3", "%6, %5", "%8, %7"), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]),
@@ -126,11 +134,15 @@ struct ptx : target {
 
   /// `constant`, in a register. ptxas would copy a known constant into a fresh register before each `prmt`; no lane
   /// is above lane 31, so the top bit of this mask is always 0, which ptxas cannot see.
-  FP4_PTX(u32, "=r", pin, (u32 constant), "{.reg .b32 m; mov.u32 m, %%lanemask_lt; shr.u32 m, m, 31; add.u32 %0, m, %1;}", "r"(constant))
+  FP4_PTX(u32, "=r", pin, (u32 constant),
+          "{.reg .b32 m; mov.u32 m, %%lanemask_lt; shr.u32 m, m, 31; add.u32 %0, m, %1;}", "r"(constant))
 
   /// sums += a * b for a 16x16 tile a and a 16x8 tile b of bfloat16, spread over the warp. Every lane must call it.
-  __device__ FP4_INLINE static void mma_bfloats(array<float, 4>& sums, const array<u32, 4>& a, u32 b0, u32 b1) noexcept {
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+  __device__ FP4_INLINE static void mma_bfloats(array<float, 4>& sums, const array<u32, 4>& a, u32 b0,
+                                                u32 b1) noexcept {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, "
+        "%2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   }

@@ -104,8 +104,6 @@ FP4_HOST_DEVICE constexpr To bit_cast(From from) noexcept {
   return __builtin_bit_cast(To, from);
 }
 
-
-
 template <class T>
 FP4_HOST_DEVICE constexpr T smaller(T a, T b) noexcept {
   return b < a ? b : a;

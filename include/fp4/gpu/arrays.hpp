@@ -12,7 +12,9 @@ namespace detail {
 namespace {
 
 template <bool ByValue, int Capacity>
-__global__ void __launch_bounds__(cta_threads) clear_if_different(place<const float4_e2m1fn> a, place<const float4_e2m1fn> b, const walk<Capacity> path, bool* equal) {
+__global__ void __launch_bounds__(cta_threads)
+    clear_if_different(place<const float4_e2m1fn> a, place<const float4_e2m1fn> b, const walk<Capacity> path,
+                       bool* equal) {
   constexpr int n = chunk_lanes<float4_e2m1fn>;
   const axis inner = path.axes[0];
   const i64 chunks = divide_up(inner.extent, n);
@@ -35,10 +37,12 @@ template <bool ByValue, class A, class B, int Rank>
 status launch_comparison(const view<A, Rank>& a, const view<B, Rank>& b, bool* result, cudaStream_t stream) noexcept {
   static_assert(is_packed<A> && is_packed<B>, "this compares views of float4_e2m1fn");
   const view<bool, 1> answer(result, {1});
-  status outcome = first_failure(check_same_shape(a, b), answer.validity(), check_apart(a, answer), check_apart(b, answer));
+  status outcome =
+      first_failure(check_same_shape(a, b), answer.validity(), check_apart(a, answer), check_apart(b, answer));
   if (outcome.ok()) outcome = status_of(cudaMemsetAsync(result, 1, sizeof *result, stream));
   if (!outcome.ok() || a.empty()) return outcome;
-  return launch(clear_if_different<ByValue, larger(Rank, 2)>, grid_for(divide_up(a.size(), 2 * chunk_lanes<A> * cta_threads)), cta_threads, stream,
+  return launch(clear_if_different<ByValue, larger(Rank, 2)>,
+                grid_for(divide_up(a.size(), 2 * chunk_lanes<A> * cta_threads)), cta_threads, stream,
                 start_of<const float4_e2m1fn>(a), start_of<const float4_e2m1fn>(b), make_walk(a, b, false), result);
 }
 
@@ -52,39 +56,49 @@ using if_option = enable_if_t<__is_class(Option) && (__is_empty(Option) || is_se
 namespace gpu {
 
 template <class From, class To, int Rank, class Rounding, detail::if_option<Rounding> = 0>
-static status convert(const view<From, Rank>& source, const view<To, Rank>& target, Rounding rounding, cudaStream_t stream = nullptr) noexcept {
-  return detail::launch_elementwise(detail::check_elementwise(source, target), detail::make_convert_op<To, From>(rounding), source, target, stream);
+static status convert(const view<From, Rank>& source, const view<To, Rank>& target, Rounding rounding,
+                      cudaStream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_elementwise(source, target),
+                                    detail::make_convert_op<To, From>(rounding), source, target, stream);
 }
 
 template <class From, class To, int Rank>
-static status convert(const view<From, Rank>& source, const view<To, Rank>& target, cudaStream_t stream = nullptr) noexcept {
+static status convert(const view<From, Rank>& source, const view<To, Rank>& target,
+                      cudaStream_t stream = nullptr) noexcept {
   return gpu::convert(source, target, to_nearest, stream);
 }
 
 template <class From, class To, int Rank>
-static status copy(const view<From, Rank>& source, const view<To, Rank>& target, cudaStream_t stream = nullptr) noexcept {
-  return detail::launch_elementwise(detail::check_elementwise(source, target), detail::make_copy_op<To, From>(), source, target, stream);
+static status copy(const view<From, Rank>& source, const view<To, Rank>& target,
+                   cudaStream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_elementwise(source, target), detail::make_copy_op<To, From>(), source,
+                                    target, stream);
 }
 
 template <class T, int Rank>
-static status fill(const view<T, Rank>& target, typename view<T, Rank>::value_type value, cudaStream_t stream = nullptr) noexcept {
+static status fill(const view<T, Rank>& target, typename view<T, Rank>::value_type value,
+                   cudaStream_t stream = nullptr) noexcept {
   return detail::launch_elementwise(detail::check_target(target), detail::make_fill_op(value), target, target, stream);
 }
 
 template <class From, int Rank>
-static status trunc(const view<From, Rank>& source, const view<float4_e2m1fn, Rank>& target, cudaStream_t stream = nullptr) noexcept {
+static status trunc(const view<From, Rank>& source, const view<float4_e2m1fn, Rank>& target,
+                    cudaStream_t stream = nullptr) noexcept {
   static_assert(detail::is_packed<From>, "this trunc takes views of float4_e2m1fn");
-  return detail::launch_elementwise(detail::check_elementwise_or_in_place(source, target), detail::trunc_op{}, source, target, stream);
+  return detail::launch_elementwise(detail::check_elementwise_or_in_place(source, target), detail::trunc_op{}, source,
+                                    target, stream);
 }
 
 /// `result` points to device memory.
 template <class A, class B, int Rank>
-static status equal(const view<A, Rank>& a, const view<B, Rank>& b, bool* result, cudaStream_t stream = nullptr) noexcept {
+static status equal(const view<A, Rank>& a, const view<B, Rank>& b, bool* result,
+                    cudaStream_t stream = nullptr) noexcept {
   return detail::launch_comparison<true>(a, b, result, stream);
 }
 
 template <class A, class B, int Rank>
-static status same_bits(const view<A, Rank>& a, const view<B, Rank>& b, bool* result, cudaStream_t stream = nullptr) noexcept {
+static status same_bits(const view<A, Rank>& a, const view<B, Rank>& b, bool* result,
+                        cudaStream_t stream = nullptr) noexcept {
   return detail::launch_comparison<false>(a, b, result, stream);
 }
 

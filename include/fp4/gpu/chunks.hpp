@@ -52,7 +52,8 @@ __device__ FP4_INLINE vec<T, N> read_chunk(place<const T> row, i64 begin, i64 ex
       words_for<chunk> result;
       FP4_UNROLL
       for (int i = 0; i < size_of<words_for<chunk>> / 4; ++i) {
-        result[i] = __funnelshift_r(words[i], 32 * (i + 1) < shift + 8 * size_of<chunk> ? words[i + 1] : 0, static_cast<u32>(shift));
+        result[i] = __funnelshift_r(words[i], 32 * (i + 1) < shift + 8 * size_of<chunk> ? words[i + 1] : 0,
+                                    static_cast<u32>(shift));
       }
       return from_words<chunk>(result);
     }
@@ -69,7 +70,8 @@ __device__ FP4_INLINE bool is_among(place<T> at, nibbles which) noexcept {
 }
 
 template <int N, class T>
-__device__ FP4_NOINLINE void write_one_by_one(place<T> row, i64 begin, i64 extent, i64 stride, vec<T, N> x, nibbles which) noexcept {
+__device__ FP4_NOINLINE void write_one_by_one(place<T> row, i64 begin, i64 extent, i64 stride, vec<T, N> x,
+                                              nibbles which) noexcept {
   FP4_UNROLL
   for (int lane = 0; lane < N; ++lane) {
     const place<T> at = row + (begin + lane) * stride;
@@ -79,7 +81,8 @@ __device__ FP4_NOINLINE void write_one_by_one(place<T> row, i64 begin, i64 exten
 
 /// Writes the lanes that fall inside a contiguous row. The chunk starts on a byte.
 template <int N, class T>
-__device__ FP4_INLINE void write_chunk(place<T> row, i64 begin, i64 extent, const vec<T, N>& x, bool leaves_dangling) noexcept {
+__device__ FP4_INLINE void write_chunk(place<T> row, i64 begin, i64 extent, const vec<T, N>& x,
+                                       bool leaves_dangling) noexcept {
   if (begin >= 0 && begin + N <= extent) return store((row + begin).bytes, x);
   write_one_by_one(row, begin, extent - (leaves_dangling && (row + extent).is_mid_byte() ? 1 : 0), 1, x, nibbles::all);
 }

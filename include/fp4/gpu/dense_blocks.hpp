@@ -9,71 +9,76 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// One matrix as a sequence of blocks. Each CTA takes `rounds` times `cta_threads` of them in a row. The host works
-/// all this out, so that threads start at once.
+/// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. Under
+/// swizzled scales the stride is 128 rows, so that in either layout a thread's scales are evenly spaced too.
 struct dense_plan {
-  i64 blocks;
-  int rounds;
-  u32 blocks_per_row;
-  // What one round adds to a thread's row and to its block in the row.
-  u32 row_step;
-  u32 block_step;
-  i64 scales_per_matrix;
+  u32 blocks =
+      0;  ///< Those that fill whole warps. The few others, or all if the matrix is not dense, go the strided way.
+  u32 stride = cta_threads;
+  u32 scale_stride = cta_threads;
+  u32 rounds = 1;
+  i64 blocks_per_matrix = 0;
+  i64 scales_per_matrix = 0;
 
-  [[nodiscard]] unsigned ctas() const noexcept { return static_cast<unsigned>(divide_up(blocks, i64{rounds} * cta_threads)); }
+  [[nodiscard]] FP4_HOST_DEVICE u32 ctas_per_stride() const noexcept {
+    return (stride + cta_threads - 1) / cta_threads;
+  }
+  [[nodiscard]] unsigned ctas() const noexcept {
+    return static_cast<unsigned>(divide_up(blocks, i64{rounds} * stride) *
+                                 smaller<i64>(ctas_per_stride(), divide_up(blocks, cta_threads)));
+  }
 };
 
-/// Whether every matrix of both stacks is one aligned sequence of whole blocks.
 template <class T, class Scaled>
-bool is_dense(const view<T, 3>& wide, const Scaled& scaled) noexcept {
+dense_plan plan_dense(const view<T, 3>& wide, const Scaled& scaled) noexcept {
   constexpr int size = Scaled::scheme::block_size;
-  return !wide.empty() && wide.is_contiguous() && scaled.qdata().is_contiguous() && scaled.cols() % size == 0 &&
-         scaled[0].grid().pitch == scaled.blocks_per_row() && scaled.blocks_per_row() <= max_grid_x && wide.size() / size <= max_grid_x * cta_threads &&
-         address_of(wide.const_data_ptr()) % 16 == 0 && is_aligned_for<size>(start_of<const float4_e2m1fn>(scaled.qdata()));
-}
+  const auto grid = scaled[0].grid();
+  dense_plan plan;
+  plan.blocks_per_matrix = scaled.rows() * scaled.blocks_per_row();
+  plan.scales_per_matrix = scaled[0].scales().size();
+  const bool dense = wide.is_contiguous() && scaled.qdata().is_contiguous() && scaled.cols() % size == 0 &&
+                     grid.pitch == scaled.blocks_per_row();
+  const bool aligned = address_of(wide.const_data_ptr()) % 16 == 0 &&
+                       is_aligned_for<size>(start_of<const float4_e2m1fn>(scaled.qdata()));
+  if (!dense || !aligned || plan.scales_per_matrix > max_grid_x) return plan;  // indices within a matrix have 32 bits
 
-template <class Scaled>
-dense_plan plan_dense(const Scaled& scaled) noexcept {
-  const i64 blocks = scaled.rows() * scaled.blocks_per_row();
-  const auto per_row = static_cast<u32>(scaled.blocks_per_row());
+  plan.blocks = static_cast<u32>(plan.blocks_per_matrix / warp_lanes * warp_lanes);
+  if (grid.layout == scale_layout::swizzled) {
+    plan.stride = static_cast<u32>(128 * grid.pitch);
+    plan.scale_stride = static_cast<u32>(128 * grid.padded_blocks);
+  }
   // More rounds spread a thread's set-up more thinly, as long as enough CTAs remain to fill any GPU several times.
-  const auto rounds = static_cast<int>(smaller<i64>(FP4_TUNE_ROUNDS, 1 + blocks * scaled.extent(0) / (4096 * cta_threads)));
-  return {blocks, rounds, per_row, cta_threads / per_row, cta_threads % per_row, scaled.scales().size() / scaled.extent(0)};
+  plan.rounds =
+      static_cast<u32>(smaller<i64>(FP4_TUNE_ROUNDS, 1 + plan.blocks * scaled.extent(0) / (4096 * cta_threads)));
+  return plan;
 }
 
-/// The scale of a thread's block in each round. Only swizzled scales need to know the row.
-template <class Scale, scale_layout Layout>
-class scale_cursor {
- public:
-  __device__ FP4_INLINE scale_cursor(const scale_grid<Scale>& grid, const dense_plan& plan, i64 block) noexcept
-      : data_(grid.data + blockIdx.y * plan.scales_per_matrix) {
-    if constexpr (Layout == scale_layout::row_major) {
-      data_ += grid.first_row * grid.pitch + block;
-    } else {
-      row_ = block / plan.blocks_per_row;
-      block_ = static_cast<u32>(block - row_ * plan.blocks_per_row);
-      row_ += grid.first_row;
-    }
+/// A thread's blocks in matrix `blockIdx.y`. All lanes of a warp have as many.
+template <class Scale>
+struct dense_cursor {
+  u32 block;
+  u32 end;
+  Scale* scale;
+
+  __device__ FP4_INLINE dense_cursor(const dense_plan& plan, const scale_grid<Scale>& grid) noexcept {
+    const u32 start = blockIdx.x / plan.ctas_per_stride() * plan.rounds * plan.stride;
+    const u32 in_stride = blockIdx.x % plan.ctas_per_stride() * cta_threads + threadIdx.x;
+    const auto pitch = static_cast<u32>(grid.pitch);
+    block = start + in_stride;
+    end = in_stride < plan.stride ? static_cast<u32>(smaller<u64>(plan.blocks, start + u64{plan.rounds} * plan.stride))
+                                  : 0;
+    const i64 offset = grid.layout == scale_layout::row_major
+                           ? grid.first_row * pitch + block
+                           : scale_offset(grid.first_row + block / pitch, block % pitch, pitch, grid.layout);
+    scale = grid.data + (blockIdx.y * plan.scales_per_matrix + offset);
   }
 
-  __device__ FP4_INLINE Scale& next(const dense_plan& plan) noexcept {
-    if constexpr (Layout == scale_layout::row_major) {
-      data_ += cta_threads;
-      return data_[-cta_threads];
-    } else {
-      Scale& scale = data_[scale_offset(row_, block_, plan.blocks_per_row, Layout)];
-      block_ += plan.block_step;
-      const bool wraps = block_ >= plan.blocks_per_row;
-      block_ -= wraps ? plan.blocks_per_row : 0;
-      row_ += plan.row_step + (wraps ? 1 : 0);
-      return scale;
-    }
-  }
+  [[nodiscard]] __device__ FP4_INLINE bool has_block() const noexcept { return block < end; }
 
- private:
-  Scale* data_;
-  i64 row_ = 0;
-  u32 block_ = 0;
+  __device__ FP4_INLINE void advance(const dense_plan& plan) noexcept {
+    block += plan.stride;
+    scale += plan.scale_stride;
+  }
 };
 
 /// A block of wide elements is several 128-bit chunks. So that accesses to global memory coalesce, the lanes of a warp
@@ -90,17 +95,16 @@ class warp_exchange {
   __device__ FP4_INLINE static whole_block to_block(const chunks& coalesced) noexcept {
     return reinterpret<whole_block>(trade<true>(coalesced));
   }
-  __device__ FP4_INLINE static chunks to_chunks(const whole_block& own) noexcept { return trade<false>(reinterpret<chunks>(own)); }
+  __device__ FP4_INLINE static chunks to_chunks(const whole_block& own) noexcept {
+    return trade<false>(reinterpret<chunks>(own));
+  }
 
-  /// Whether chunk `i` of this lane lies within the first `blocks` of the warp.
-  __device__ FP4_INLINE static bool exists(int i, int blocks) noexcept { return (i * warp_lanes + lane_in_warp()) / chunks_per_block < blocks; }
+  /// Chunk 0 of this lane, counted from the start of its own block.
+  __device__ FP4_INLINE static int first_chunk() noexcept { return lane_in_warp() * (1 - chunks_per_block); }
 
  private:
   template <bool ToBlock>
   __device__ FP4_INLINE static chunks trade(chunks x) noexcept {
-#if defined(FP4_TUNE_NO_EXCHANGE)
-    return x;
-#endif
     // A spare chunk after every eight keeps both access patterns free of bank conflicts.
     __shared__ chunk memory[cta_threads / warp_lanes][chunks_per_block * (warp_lanes + warp_lanes / 8)];
     const u32 lane = threadIdx.x % warp_lanes;
@@ -112,20 +116,9 @@ class warp_exchange {
     for (int i = 0; i < chunks_per_block; ++i) store_aligned(ToBlock ? by_chunk + i * spacing : by_block + i, x[i]);
     __syncwarp();
     FP4_UNROLL
-    for (int i = 0; i < chunks_per_block; ++i) x[i] = load_aligned<chunk>(ToBlock ? by_block + i : by_chunk + i * spacing);
+    for (int i = 0; i < chunks_per_block; ++i)
+      x[i] = load_aligned<chunk>(ToBlock ? by_block + i : by_chunk + i * spacing);
     return x;
-  }
-};
-
-/// The first block of this warp's first round, in its matrix, and how many blocks from there on are this CTA's.
-struct warp_share {
-  i64 first;
-  int left;
-
-  __device__ FP4_INLINE explicit warp_share(const dense_plan& plan) noexcept {
-    const i64 start = i64{blockIdx.x} * plan.rounds * cta_threads;
-    first = start + warp_in_cta() * warp_lanes;
-    left = static_cast<int>(smaller<i64>(plan.blocks - start, plan.rounds * cta_threads)) - warp_in_cta() * warp_lanes;
   }
 };
 
@@ -133,7 +126,8 @@ struct warp_share {
 template <class Launch>
 status for_matrices(i64 count, Launch launch_some) noexcept {
   status launched;
-  for (i64 begin = 0; begin < count && launched.ok(); begin += max_grid_y) launched = launch_some(begin, smaller(begin + max_grid_y, count));
+  for (i64 begin = 0; begin < count && launched.ok(); begin += max_grid_y)
+    launched = launch_some(begin, smaller(begin + max_grid_y, count));
   return launched;
 }
 

@@ -18,10 +18,12 @@ struct elementwise_job {
 };
 
 template <class Op, int Capacity>
-__global__ void __launch_bounds__(cta_threads) apply_to_each_element(const elementwise_job<Op, Capacity> job, nibbles which) {
+__global__ void __launch_bounds__(cta_threads)
+    apply_to_each_element(const elementwise_job<Op, Capacity> job, nibbles which) {
   for (i64 i = thread_in_grid(); i < job.path.count_from(0); i += threads_in_grid()) {
     const offsets at = job.path.position(0, i);
-    if (is_among(job.target + at.target, which)) apply_to_element(job.op, job.source + at.source, job.target + at.target, {at.index, 0});
+    if (is_among(job.target + at.target, which))
+      apply_to_element(job.op, job.source + at.source, job.target + at.target, {at.index, 0});
   }
 }
 
@@ -34,31 +36,38 @@ inline constexpr int chunks_per_thread = 4;
 
 /// Teams of 2^`team_bits` threads each take one segment of a row. Chunks are aligned in the target.
 template <class Op, int Capacity>
-__global__ void __launch_bounds__(cta_threads) apply_to_rows(const elementwise_job<Op, Capacity> job, int team_bits, i64 segments_per_row, i64 segment_count) {
+__global__ void __launch_bounds__(cta_threads)
+    apply_to_rows(const elementwise_job<Op, Capacity> job, int team_bits, i64 segments_per_row, i64 segment_count) {
   using from = typename Op::from;
   using to = typename Op::to;
   constexpr int n = lanes_for<Op>;
   const axis inner = job.path.axes[0];
   const int spacing = n << team_bits;
-  for (i64 segment = thread_in_grid() >> team_bits; segment < segment_count; segment += threads_in_grid() >> team_bits) {
+  for (i64 segment = thread_in_grid() >> team_bits; segment < segment_count;
+       segment += threads_in_grid() >> team_bits) {
     const i64 row = job.path.rank > 1 ? segment / segments_per_row : 0;
     const offsets at = job.path.position(1, row);
     const place<const from> source = job.source + at.source;
     const place<to> target = job.target + at.target;
     const int lead = nibbles_past<alignof(vec<to, n>)>(target) / nibbles_of<to>;
-    const i64 first = (segment - row * segments_per_row) * (chunks_per_thread * spacing) + (thread_in_cta() * n & (spacing - 1)) - lead;
+    const i64 first = (segment - row * segments_per_row) * (chunks_per_thread * spacing) +
+                      (thread_in_cta() * n & (spacing - 1)) - lead;
     const counter index = counter{at.index, inner.step.index} + first;
 
     array<vec<from, n>, chunks_per_thread> x;
-    if (first >= 0 && first + (chunks_per_thread - 1) * spacing + n <= inner.extent && is_aligned_for<n>(source + first) && is_aligned_for<n>(target + first)) {
+    if (first >= 0 && first + (chunks_per_thread - 1) * spacing + n <= inner.extent &&
+        is_aligned_for<n>(source + first) && is_aligned_for<n>(target + first)) {
       FP4_UNROLL
-      for (int i = 0; i < chunks_per_thread; ++i) x[i] = load_aligned<vec<from, n>>((source + first).bytes + i * (spacing / 2 * nibbles_of<from>));
+      for (int i = 0; i < chunks_per_thread; ++i)
+        x[i] = load_aligned<vec<from, n>>((source + first).bytes + i * (spacing / 2 * nibbles_of<from>));
       FP4_UNROLL
-      for (int i = 0; i < chunks_per_thread; ++i) store_aligned((target + first).bytes + i * (spacing / 2 * nibbles_of<to>), job.op(x[i], index + i * spacing));
+      for (int i = 0; i < chunks_per_thread; ++i)
+        store_aligned((target + first).bytes + i * (spacing / 2 * nibbles_of<to>), job.op(x[i], index + i * spacing));
     } else {
       for (int i = 0; i < chunks_per_thread && first + i * spacing < inner.extent; ++i) {
         const i64 begin = first + i * spacing;
-        write_chunk(target, begin, inner.extent, job.op(read_chunk<n>(source, begin, inner.extent), index + i * spacing), job.leaves_dangling);
+        write_chunk(target, begin, inner.extent,
+                    job.op(read_chunk<n>(source, begin, inner.extent), index + i * spacing), job.leaves_dangling);
       }
     }
   }
@@ -73,8 +82,10 @@ __device__ FP4_INLINE void transpose_nibbles(array<u32, 8>& words) noexcept {
       if ((i & size) != 0) continue;
       const u32 upper = words[i];
       const u32 lower = words[i + size];
-      words[i] = size == 1 ? (upper & 0x0F0F0F0F) | (lower << 4 & 0xF0F0F0F0) : __byte_perm(upper, lower, size == 4 ? 0x5410 : 0x6240);
-      words[i + size] = size == 1 ? (upper >> 4 & 0x0F0F0F0F) | (lower & 0xF0F0F0F0) : __byte_perm(upper, lower, size == 4 ? 0x7632 : 0x7351);
+      words[i] = size == 1 ? (upper & 0x0F0F0F0F) | (lower << 4 & 0xF0F0F0F0)
+                           : __byte_perm(upper, lower, size == 4 ? 0x5410 : 0x6240);
+      words[i + size] = size == 1 ? (upper >> 4 & 0x0F0F0F0F) | (lower & 0xF0F0F0F0)
+                                  : __byte_perm(upper, lower, size == 4 ? 0x7632 : 0x7351);
     }
   }
 }
@@ -85,11 +96,13 @@ inline constexpr int tile_length = 8 * warp_lanes;
 /// The target is contiguous along axis 0 and the source along axis 1. A tile crosses shared memory as codes, so the
 /// operation runs on the way in if the target is FP4, and otherwise on the way out.
 template <class Op, int Capacity>
-__global__ void __launch_bounds__(cta_threads) apply_transposed(const elementwise_job<Op, Capacity> job, i64 tile_count) {
+__global__ void __launch_bounds__(cta_threads)
+    apply_transposed(const elementwise_job<Op, Capacity> job, i64 tile_count) {
   using from = typename Op::from;
   using to = typename Op::to;
   constexpr int warps = cta_threads / warp_lanes;
-  // Line `j * 32 + lane` has the codes at index `lane * 8 + j` of axis 1. With the padding, no access has a bank conflict.
+  // Line `j * 32 + lane` has the codes at index `lane * 8 + j` of axis 1. With the padding, no access has a bank
+  // conflict.
   __shared__ u32 tile[tile_length][warp_lanes + 1];
   const axis down = job.path.axes[0];
   const axis across = job.path.axes[1];
@@ -100,20 +113,24 @@ __global__ void __launch_bounds__(cta_threads) apply_transposed(const elementwis
   for (i64 number = blockIdx.x; number < tile_count; number += gridDim.x) {
     const i64 top = number % tiles_down * tile_length;
     const i64 left = number / tiles_down % tiles_across * tile_length;
-    const offsets corner = job.path.position(2, number / tiles_down / tiles_across) + down.step * top + across.step * left;
+    const offsets corner =
+        job.path.position(2, number / tiles_down / tiles_across) + down.step * top + across.step * left;
     const auto rows = static_cast<int>(smaller<i64>(down.extent - top, tile_length));
     const auto cols = static_cast<int>(smaller<i64>(across.extent - left, tile_length));
     const place<const from> source = job.source + corner.source;
     const place<to> target = job.target + corner.target;
-    const bool plain = rows == tile_length && cols == tile_length && is_aligned_for<8>(source) && is_aligned_for<8>(source + down.step.source) &&
-                       is_aligned_for<8>(target) && is_aligned_for<8>(target + across.step.target);
+    const bool plain = rows == tile_length && cols == tile_length && is_aligned_for<8>(source) &&
+                       is_aligned_for<8>(source + down.step.source) && is_aligned_for<8>(target) &&
+                       is_aligned_for<8>(target + across.step.target);
 
     for (int group = warp_in_cta(); 8 * group < rows; group += warps) {
       array<vec<from, 8>, 8> x{};
       const place<const from> first = source + 8 * group * down.step.source;
       if (plain) {
         FP4_UNROLL
-        for (int i = 0; i < 8; ++i) x[i] = load_aligned<vec<from, 8>>(first.bytes + i * (down.step.source * nibbles_of<from> / 2) + lane * size_of<vec<from, 8>>);
+        for (int i = 0; i < 8; ++i)
+          x[i] = load_aligned<vec<from, 8>>(first.bytes + i * (down.step.source * nibbles_of<from> / 2) +
+                                            lane * size_of<vec<from, 8>>);
       } else {
         FP4_UNROLL
         for (int i = 0; i < 8; ++i) {
@@ -124,7 +141,8 @@ __global__ void __launch_bounds__(cta_threads) apply_transposed(const elementwis
       FP4_UNROLL
       for (int i = 0; i < 8; ++i) {
         if constexpr (is_packed<to>) {
-          words[i] = reinterpret<u32>(job.op(x[i], counter{corner.index + (8 * group + i) * down.step.index, across.step.index} + 8 * lane));
+          words[i] = reinterpret<u32>(
+              job.op(x[i], counter{corner.index + (8 * group + i) * down.step.index, across.step.index} + 8 * lane));
         } else {
           words[i] = reinterpret<u32>(x[i]);
         }
@@ -145,14 +163,16 @@ __global__ void __launch_bounds__(cta_threads) apply_transposed(const elementwis
     if (plain) {
       u8* out = (target + (warp_in_cta() * across.step.target + 8 * lane)).bytes;
 #pragma unroll 8
-      for (int i = 0; i < warp_lanes; ++i, out += warps / 2 * nibbles_of<to> * across.step.target) store_aligned(out, finish(tile[warp_in_cta() * warp_lanes + i][lane]));
+      for (int i = 0; i < warp_lanes; ++i, out += warps / 2 * nibbles_of<to> * across.step.target)
+        store_aligned(out, finish(tile[warp_in_cta() * warp_lanes + i][lane]));
     } else {
       for (int col = warp_in_cta(); col < cols; col += warps) {
         const u32* line = tile[col % 8 * warp_lanes + col / 8];
         const place<to> row = target + col * across.step.target;
         const int lead = is_packed<to> ? nibbles_past<4>(row) : 0;
         for (int word = lane; 8 * word - lead < rows; word += warp_lanes) {
-          const u32 shifted = __funnelshift_l(word > 0 ? line[word - 1] : 0, 8 * word < rows ? line[word] : 0, static_cast<u32>(4 * lead));
+          const u32 shifted = __funnelshift_l(word > 0 ? line[word - 1] : 0, 8 * word < rows ? line[word] : 0,
+                                              static_cast<u32>(4 * lead));
           write_chunk(row, 8 * word - lead, rows, finish(shifted), job.leaves_dangling);
         }
       }
@@ -163,7 +183,8 @@ __global__ void __launch_bounds__(cta_threads) apply_transposed(const elementwis
 
 template <class Op, int Capacity>
 status launch_each_element(const elementwise_job<Op, Capacity>& job, nibbles which, cudaStream_t stream) noexcept {
-  return launch(apply_to_each_element<Op, Capacity>, grid_for(divide_up(job.path.count_from(0), cta_threads)), cta_threads, stream, job, which);
+  return launch(apply_to_each_element<Op, Capacity>, grid_for(divide_up(job.path.count_from(0), cta_threads)),
+                cta_threads, stream, job, which);
 }
 
 /// Writes the low nibbles among every `step`-th element of axis 0, from `first` on.
@@ -186,28 +207,34 @@ status launch_rows(const elementwise_job<Op, Capacity>& job, cudaStream_t stream
   while (1 << team_bits < warp_lanes && 1 << team_bits < chunks) ++team_bits;
   const i64 segments_per_row = divide_up(chunks, chunks_per_thread << team_bits);
   const i64 segments = segments_per_row * job.path.count_from(1);
-  const status launched = launch(apply_to_rows<Op, Capacity>, grid_for(divide_up(segments, cta_threads >> team_bits)), cta_threads, stream, job, team_bits, segments_per_row, segments);
+  const status launched = launch(apply_to_rows<Op, Capacity>, grid_for(divide_up(segments, cta_threads >> team_bits)),
+                                 cta_threads, stream, job, team_bits, segments_per_row, segments);
   return launched.ok() ? launch_dangling(job, extent - 1, 1, stream) : launched;
 }
 
 template <class Op, int Capacity>
 status launch_transposed(const elementwise_job<Op, Capacity>& job, cudaStream_t stream) noexcept {
   const i64 extent = job.path.axes[0].extent;
-  const i64 tiles = divide_up(extent, tile_length) * divide_up(job.path.axes[1].extent, tile_length) * job.path.count_from(2);
+  const i64 tiles =
+      divide_up(extent, tile_length) * divide_up(job.path.axes[1].extent, tile_length) * job.path.count_from(2);
   status launched = launch(apply_transposed<Op, Capacity>, grid_for(tiles), cta_threads, stream, job, tiles);
   if (launched.ok()) launched = launch_dangling(job, tile_length - 1, tile_length, stream);
   return launched.ok() && extent % tile_length != 0 ? launch_dangling(job, extent - 1, 1, stream) : launched;
 }
 
 template <class Op, class From, class To, int Rank>
-status launch_elementwise(status checked, const Op& op, const view<From, Rank>& source, const view<To, Rank>& target, cudaStream_t stream) noexcept {
+status launch_elementwise(status checked, const Op& op, const view<From, Rank>& source, const view<To, Rank>& target,
+                          cudaStream_t stream) noexcept {
   using from = typename Op::from;
   using to = typename Op::to;
   if (!checked.ok() || target.empty()) return checked;
-  elementwise_job<Op, larger(Rank, 2)> job{op, start_of<const from>(source), start_of<to>(target), make_walk(source, target, Op::needs_index), false};
+  elementwise_job<Op, larger(Rank, 2)> job{op, start_of<const from>(source), start_of<to>(target),
+                                           make_walk(source, target, Op::needs_index), false};
   if constexpr (is_packed<to>) {
     // Nothing dangles unless some row starts mid-byte.
-    for (int d = 1; d < job.path.rank; ++d) job.leaves_dangling |= job.path.axes[d].step.target % 2 != 0 || (job.target + job.path.start.target).is_mid_byte();
+    for (int d = 1; d < job.path.rank; ++d)
+      job.leaves_dangling |=
+          job.path.axes[d].step.target % 2 != 0 || (job.target + job.path.start.target).is_mid_byte();
   }
   if (job.path.has_runs()) return launch_rows(job, stream);
   if constexpr (is_packed<from> || is_packed<to>) {

@@ -19,15 +19,19 @@ inline constexpr i64 max_grid_x = 0x7FFFFFFF;
 inline constexpr i64 max_grid_y = 0xFFFF;
 
 /// `count` CTAs, or as many as a grid can have; the kernel loops over the rest.
-inline unsigned grid_for(i64 count) noexcept { return static_cast<unsigned>(smaller(larger<i64>(count, 1), max_grid_x)); }
+inline unsigned grid_for(i64 count) noexcept {
+  return static_cast<unsigned>(smaller(larger<i64>(count, 1), max_grid_x));
+}
 
 inline status status_of(cudaError_t code) noexcept { return require(code == cudaSuccess, cudaGetErrorString(code)); }
 
 /// Unlike `<<<>>>` with `cudaGetLastError`, it neither reports nor swallows an earlier error of the caller's.
 template <class... Parameters>
-status launch(void (*kernel)(Parameters...), dim3 grid, int threads, cudaStream_t stream, typename identity<Parameters>::type... arguments) noexcept {
+status launch(void (*kernel)(Parameters...), dim3 grid, int threads, cudaStream_t stream,
+              typename identity<Parameters>::type... arguments) noexcept {
   void* pointers[] = {static_cast<void*>(&arguments)...};
-  return status_of(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, dim3(static_cast<unsigned>(threads)), pointers, 0, stream));
+  return status_of(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, dim3(static_cast<unsigned>(threads)),
+                                    pointers, 0, stream));
 }
 
 __device__ FP4_INLINE int thread_in_cta() noexcept { return static_cast<int>(threadIdx.x); }

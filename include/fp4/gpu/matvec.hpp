@@ -35,29 +35,34 @@ struct matvec_job {
 
   template <int N>
   __device__ FP4_INLINE vec<lane_t<format_of<In>>, N> activations(i64 vector, i64 col) const noexcept {
-    return read_chunk<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1), in.stride(1));
+    return read_chunk<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1),
+                         in.stride(1));
   }
 };
 
 /// For any strides and any GPU: a warp for each row, in float.
 template <class Scheme, class In, class Out>
-__device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector, int vector_count) noexcept {
+__device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
+                                            int vector_count) noexcept {
   constexpr int size = 16;
   const auto& weights = job.weights;
   const tensor_scale global = weights.tensor_scale();
-  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows()); row += blockDim.x / warp_lanes) {
+  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows());
+       row += blockDim.x / warp_lanes) {
     const auto codes = start_of<const float4_e2m1fn>(weights.qdata()) + row * weights.qdata().stride(0);
     for (i64 vector = first_vector; vector < first_vector + vector_count; ++vector) {
       float sum = 0;
       for (i64 col = lane_in_warp() * size; col < weights.cols(); col += warp_lanes * size) {
-        const auto w = decode_block<float>(read_chunk<size>(codes, col, weights.cols(), weights.qdata().stride(1)), unit_of(weights.grid()(row, col / Scheme::block_size), global));
+        const auto w = decode_block<float>(read_chunk<size>(codes, col, weights.cols(), weights.qdata().stride(1)),
+                                           unit_of(weights.grid()(row, col / Scheme::block_size), global));
         const auto x = cast<vec<float, size>>(job.template activations<size>(vector, col));
         float block_sum = 0;
         FP4_UNROLL
         for (int i = 0; i < size; ++i) block_sum += w[i] * x[i];
         sum += block_sum;
       }
-      for (int distance = warp_lanes / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(whole_warp, sum, distance);
+      for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
+        sum += __shfl_xor_sync(whole_warp, sum, distance);
       if (lane_in_warp() == 0) job.write(vector, row, sum);
     }
   }
@@ -102,7 +107,8 @@ struct strip {
 
 /// The warps share out the strips of 16 rows. Lane `4 * g + t` has rows g and g + 8, and column g of the product.
 template <class Ops, class Scheme, class In, class Out>
-__device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector, int vector_count) noexcept {
+__device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
+                                                    int vector_count) noexcept {
   constexpr int terms = terms_of<In>;
   constexpr int scales_per_chunk = 32 / Scheme::block_size;
   // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
@@ -122,7 +128,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   FP4_UNROLL
   for (int r = 0; r < 2; ++r) {
     const i64 row = smaller(top + g + 8 * r, weights.rows() - 1);
-    codes[r] = start_of<const float4_e2m1fn>(weights.qdata()).bytes + row * (weights.qdata().stride(0) / 2) + warp_in_cta() * (strip_cols / 2) + 16 * t;
+    codes[r] = start_of<const float4_e2m1fn>(weights.qdata()).bytes + row * (weights.qdata().stride(0) / 2) +
+               warp_in_cta() * (strip_cols / 2) + 16 * t;
     scales[r] = reinterpret_cast<const u8*>(&weights.grid()(row, 0)) + (own_block / 4 * scale_step + own_block % 4);
   }
   const auto fetch = [&](i64 col) {
@@ -131,7 +138,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
     for (int i = 0; i < 4; ++i) {
       if (col + 128 * (i / 2) + 32 * t >= weights.cols()) continue;
       fetched.codes[i] = load_aligned<vec<u32, 4>>(codes[i % 2] + 64 * (i / 2));
-      fetched.scales[i] = *reinterpret_cast<const uint_t<8 * scales_per_chunk>*>(scales[i % 2] + i / 2 * scales_per_chunk * scale_step);
+      fetched.scales[i] =
+          *reinterpret_cast<const uint_t<8 * scales_per_chunk>*>(scales[i % 2] + i / 2 * scales_per_chunk * scale_step);
     }
     FP4_UNROLL
     for (int r = 0; r < 2; ++r) {
@@ -144,7 +152,10 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
 
   // NVFP4 weights enter 2^shift times too small, about their true size, so sums overflow only if the result does.
   const float global = unit_of(float8_e4m3fn(1), weights.tensor_scale());
-  const int shift = Scheme::has_tensor_scale ? smaller(larger(e8m23::bias - static_cast<int>(bits_of(global) >> e8m23::mantissa_bits), 8), 100) : 0;
+  const int shift =
+      Scheme::has_tensor_scale
+          ? smaller(larger(e8m23::bias - static_cast<int>(bits_of(global) >> e8m23::mantissa_bits), 8), 100)
+          : 0;
   const float lift = two_to(-tiny_exponent - shift);
 
   array<float, 4> totals{};
@@ -155,7 +166,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
     for (int v = 0; v < vector_count; ++v) {
       auto rest = cast<vec<float, 8>>(job.template activations<8>(first_vector + v, col + 8 * lane));
       FP4_UNROLL
-      for (int term = 0; term < terms; ++term) store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest));
+      for (int term = 0; term < terms; ++term)
+        store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest));
     }
     __syncwarp();
     next = fetch(col + warps * strip_cols);
@@ -164,7 +176,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
     array<array<float, 4>, 2> sums{};
     FP4_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const array<array<u32, 2>, 2> factors{{chunk_factors<Scheme>(current.scales[2 * half], lift), chunk_factors<Scheme>(current.scales[2 * half + 1], lift)}};
+      const array<array<u32, 2>, 2> factors{{chunk_factors<Scheme>(current.scales[2 * half], lift),
+                                             chunk_factors<Scheme>(current.scales[2 * half + 1], lift)}};
       FP4_UNROLL
       for (int word = 0; word < 4; ++word) {
         const auto x = load_aligned<vec<u32, 4>>(own_column + (18 * half + 4 * t + t / 2 + word));
@@ -174,7 +187,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
           FP4_UNROLL
           for (int j = 0; j < 4; ++j) {
             a[j] = tiny_pair<Ops>(current.codes[2 * half + j % 2][word], i + j / 2);
-            if constexpr (!Scheme::has_tensor_scale) a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
+            if constexpr (!Scheme::has_tensor_scale)
+              a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
             a[j] = Ops::multiply_bfloats(a[j], factors[j % 2][word / 2]);
           }
           Ops::mma_bfloats(sums[i / 2], a, x[i], x[i + 1]);
@@ -191,15 +205,19 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += static_cast<int>(blockDim.x)) {
     float sum = 0;
     for (int term = terms - 1; term >= 0; --term) {
-      for (int warp = 0; warp < warps; ++warp) sum += partial_sums[warp][i / rows_per_band * terms + term][i % rows_per_band];
+      for (int warp = 0; warp < warps; ++warp)
+        sum += partial_sums[warp][i / rows_per_band * terms + term][i % rows_per_band];
     }
-    const float result = shift > 8 ? times(sum, times(global, two_to(shift))) : times(times(sum, global), two_to(shift));
-    if (top + i % rows_per_band < weights.rows()) job.write(first_vector + i / rows_per_band, top + i % rows_per_band, result);
+    const float result =
+        shift > 8 ? times(sum, times(global, two_to(shift))) : times(times(sum, global), two_to(shift));
+    if (top + i % rows_per_band < weights.rows())
+      job.write(first_vector + i / rows_per_band, top + i % rows_per_band, result);
   }
 }
 
 template <class Scheme, class In, class Out, bool Aligned, class Ops = ptx>
-__global__ void __launch_bounds__(max_band_warps* warp_lanes, FP4_TUNE_MATVEC_CTAS) multiply_band(const matvec_job<Scheme, In, Out> job) {
+__global__ void __launch_bounds__(max_band_warps* warp_lanes, FP4_TUNE_MATVEC_CTAS)
+    multiply_band(const matvec_job<Scheme, In, Out> job) {
   const i64 top = i64{blockIdx.x} * rows_per_band;
   const i64 first_vector = i64{blockIdx.y} * vectors_per_pass<In>;
   const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
@@ -217,7 +235,8 @@ bool suits_tensor_cores(const scaled_view<Scheme, const float4_e2m1fn, 2>& weigh
   const auto& grid = weights.grid();
   if (codes.empty() || codes.stride(1) != 1 || codes.stride(0) % 32 != 0 || weights.cols() % 32 != 0) return false;
   const bool row_major = grid.layout == scale_layout::row_major;
-  const bool paired = is_same<Scheme, mxfp4> || (address_of(&grid(0, 0)) % 2 == 0 && (!row_major || grid.pitch % 2 == 0));
+  const bool paired =
+      is_same<Scheme, mxfp4> || (address_of(&grid(0, 0)) % 2 == 0 && (!row_major || grid.pitch % 2 == 0));
   return is_aligned_for<32>(start_of<const float4_e2m1fn>(codes)) && paired && (row_major || grid.first_block % 4 == 0);
 }
 
@@ -229,13 +248,15 @@ namespace gpu {
 /// result = weights * in, for a vector or a small batch of them in the rows of a matrix. The weights are read once for
 /// every 8 vectors of bfloat16, 4 of half or 2 of float.
 template <class Scheme, class Element, class In, class Out, int Rank>
-static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in, const view<Out, Rank>& result, cudaStream_t stream = nullptr) noexcept {
+static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
+                     const view<Out, Rank>& result, cudaStream_t stream = nullptr) noexcept {
   using namespace detail;
   using value = remove_const_t<In>;
   if (const status checked = check_matvec(weights, in, result); !checked.ok() || result.empty()) return checked;
   const i64 bands = divide_up(weights.rows(), rows_per_band);
   if (bands > max_grid_x) return status::failure("too many rows for one launch; slice the weights");
-  const auto kernel = suits_tensor_cores<Scheme>(weights) ? multiply_band<Scheme, value, Out, true> : multiply_band<Scheme, value, Out, false>;
+  const auto kernel = suits_tensor_cores<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
+                                                          : multiply_band<Scheme, value, Out, false>;
   // Few bands need many warps each to fill the GPU. Otherwise fewer warps, with more strips each, waste less.
   const int warps = FP4_TUNE_WARPS(bands);
   const i64 batch = with_rank<2>(in).extent(0);

@@ -57,7 +57,9 @@ class host_array {
 
   [[nodiscard]] host_array clone() const {
     host_array result(extents());
-    if (size() != 0) std::memcpy(static_cast<void*>(result.mutable_data_ptr()), const_data_ptr(), static_cast<std::size_t>(byte_count()));
+    if (size() != 0)
+      std::memcpy(static_cast<void*>(result.mutable_data_ptr()), const_data_ptr(),
+                  static_cast<std::size_t>(byte_count()));
     return result;
   }
 
@@ -74,7 +76,8 @@ template <class T, int Rank>
 }
 
 /// A new array with the values as `To`.
-template <class To, class From, int Rank, class Rounding = to_nearest_t, detail::enable_if_t<detail::is_deterministic<Rounding> || detail::is_seeded<Rounding>> = 0>
+template <class To, class From, int Rank, class Rounding = to_nearest_t,
+          detail::enable_if_t<detail::is_deterministic<Rounding> || detail::is_seeded<Rounding>> = 0>
 [[nodiscard]] static host_array<To, Rank> convert(const view<From, Rank>& source, Rounding rounding = {}) {
   host_array<To, Rank> result(source.extents());
   throw_if_failed(convert(source, result.view(), rounding));

@@ -17,7 +17,9 @@ class scaled_tensor {
 
   explicit scaled_tensor(const dims<Rank>& extents, scale_layout layout = scale_layout::row_major)
       : qdata_(extents),
-        scales_({qdata_.size() == 0 ? 0 : matrix_count() * scale_count<Scheme>(extents[Rank - 2], extents[Rank - 1], layout)}),
+        scales_({qdata_.size() == 0
+                     ? 0
+                     : matrix_count() * scale_count<Scheme>(extents[Rank - 2], extents[Rank - 1], layout)}),
         tensor_scales_({Scheme::has_tensor_scale ? matrix_count() : 0}),
         layout_(layout) {
     for (fp4::tensor_scale& global : tensor_scales_.view()) global = {};
@@ -74,8 +76,10 @@ using nvfp4_stack = scaled_tensor<nvfp4, 3>;
 using mxfp4_stack = scaled_tensor<mxfp4, 3>;
 
 /// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`.
-template <class Scheme, class T, int Rank, class Recipe = recipe::standard_t, detail::enable_if_t<Scheme::block_size != 0 && __is_empty(Recipe)> = 0>
-[[nodiscard]] static scaled_tensor<Scheme, Rank> quantize(const view<T, Rank>& source, Recipe recipe = {}, scale_layout layout = scale_layout::row_major) {
+template <class Scheme, class T, int Rank, class Recipe = recipe::standard_t,
+          detail::enable_if_t<Scheme::block_size != 0 && __is_empty(Recipe)> = 0>
+[[nodiscard]] static scaled_tensor<Scheme, Rank> quantize(const view<T, Rank>& source, Recipe recipe = {},
+                                                          scale_layout layout = scale_layout::row_major) {
   scaled_tensor<Scheme, Rank> result(source.extents(), layout);
   throw_if_failed(quantize(source, result.view(), recipe));
   return result;
@@ -96,7 +100,8 @@ template <class T, class Scheme, class Element, int Rank>
 
 /// A dense copy of a tensor or a slice of one, with its scales in `layout`.
 template <class Scheme, class Element, int Rank>
-[[nodiscard]] static scaled_tensor<Scheme, Rank> clone(const scaled_view<Scheme, Element, Rank>& source, scale_layout layout) {
+[[nodiscard]] static scaled_tensor<Scheme, Rank> clone(const scaled_view<Scheme, Element, Rank>& source,
+                                                       scale_layout layout) {
   scaled_tensor<Scheme, Rank> result(source.extents(), layout);
   throw_if_failed(copy(source, result.view()));
   return result;

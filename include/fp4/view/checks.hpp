@@ -9,13 +9,16 @@ namespace detail {
 template <class A, class B>
 FP4_HOST_DEVICE constexpr status check_same_shape(const A& a, const B& b) noexcept {
   static_assert(A::rank() == B::rank(), "the views differ in rank; reshape one of them");
-  return first_failure(a.validity(), b.validity(), require(a.extents() == b.extents(), "mismatched shapes: the extents of the views differ"));
+  return first_failure(a.validity(), b.validity(),
+                       require(a.extents() == b.extents(), "mismatched shapes: the extents of the views differ"));
 }
 
 template <class T, int Rank>
 FP4_HOST_DEVICE status check_target(const view<T, Rank>& target) noexcept {
   static_assert(!is_const<T>, "the target is a const view; the source comes first and the target second");
-  return first_failure(target.validity(), require(!overlaps_itself(target), "the target overlaps itself: its strides give two elements one address"));
+  return first_failure(
+      target.validity(),
+      require(!overlaps_itself(target), "the target overlaps itself: its strides give two elements one address"));
 }
 
 template <class Source, class Target>
@@ -30,14 +33,15 @@ FP4_HOST_DEVICE status check_elementwise(const Source& source, const Target& tar
 
 template <class Source, class Target>
 FP4_HOST_DEVICE bool is_in_place(const Source& source, const Target& target) noexcept {
-  return source.const_data_ptr() == target.const_data_ptr() && source.offset() == target.offset() && source.strides() == target.strides();
+  return source.const_data_ptr() == target.const_data_ptr() && source.offset() == target.offset() &&
+         source.strides() == target.strides();
 }
 
 /// As `check_elementwise`, but the target may be the source itself.
 template <class Source, class Target>
 FP4_HOST_DEVICE status check_elementwise_or_in_place(const Source& source, const Target& target) noexcept {
-  
-  return first_failure(check_same_shape(source, target), check_target(target), is_in_place(source, target) ? status{} : check_apart(source, target));
+  return first_failure(check_same_shape(source, target), check_target(target),
+                       is_in_place(source, target) ? status{} : check_apart(source, target));
 }
 
 }  // namespace detail

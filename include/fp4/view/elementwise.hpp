@@ -88,9 +88,11 @@ using opaque_t = typename opaque<T>::type;
 template <class To, class From, class Rounding>
 FP4_HOST_DEVICE constexpr auto make_convert_op(const Rounding& rounding) noexcept {
   using wide = conditional_t<is_packed<To>, From, To>;
-  static_assert(is_packed<To> != is_packed<From>, "fp4::convert needs one view of float4_e2m1fn and one of another type; see fp4::copy");
+  static_assert(is_packed<To> != is_packed<From>,
+                "fp4::convert needs one view of float4_e2m1fn and one of another type; see fp4::copy");
   static_assert(is_number<wide>, "fp4::convert does not know this element type; specialize fp4::float_traits for it");
-  static_assert(lanes_of<wide> == 1 && is_one_of<lane_t<format_of<wide>>, double, float, float16, bfloat16, float8_e4m3fn, float8_e5m2, u8, float4_e2m1fn>,
+  static_assert(lanes_of<wide> == 1 && is_one_of<lane_t<format_of<wide>>, double, float, float16, bfloat16,
+                                                 float8_e4m3fn, float8_e5m2, u8, float4_e2m1fn>,
                 "fp4::convert takes double, float, half, bfloat16, e4m3, e5m2, or std::uint8_t for one code per byte");
   using to = lane_t<format_of<To>>;
   using from = lane_t<format_of<From>>;
@@ -129,7 +131,9 @@ struct place {
   }
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_mid_byte() const noexcept { return is_packed<T> && nibble != 0; }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr place<const_like<T, opaque_t<T>>> opaque() const noexcept { return {bytes, nibble}; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr place<const_like<T, opaque_t<T>>> opaque() const noexcept {
+    return {bytes, nibble};
+  }
 
   [[nodiscard]] FP4_HOST_DEVICE lane read() const noexcept {
     if constexpr (is_packed<T>) {
@@ -159,7 +163,8 @@ FP4_HOST_DEVICE place<Lane> start_of(const view<T, Rank>& v) noexcept {
 }
 
 template <class Op>
-FP4_HOST_DEVICE void apply_to_element(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, counter at) noexcept {
+FP4_HOST_DEVICE void apply_to_element(const Op& op, place<const typename Op::from> source,
+                                      place<typename Op::to> target, counter at) noexcept {
   target.write(op(vec<typename Op::from, 2>::filled(source.read()), at)[0]);
 }
 

@@ -119,13 +119,15 @@ FP4_HOST_DEVICE bool overlap(const view<A, RankA>& a, const view<B, RankB>& b) n
   return share_a_nibble(a, b, a_less_b);
 }
 
-/// Whether each dimension steps over everything that those with smaller strides reach, as in any slice of a dense array.
+/// Whether each dimension steps over everything that those with smaller strides reach, as in any slice of a dense
+/// array.
 template <class T, int Rank>
 FP4_HOST_DEVICE constexpr bool is_nested(const view<T, Rank>& v) noexcept {
   for (int d = 0; d < Rank; ++d) {
     i64 reach = 0;
     for (int inner = 0; inner < Rank; ++inner) {
-      if (inner != d && absolute(v.stride(inner)) <= absolute(v.stride(d))) reach += (v.extent(inner) - 1) * absolute(v.stride(inner));
+      if (inner != d && absolute(v.stride(inner)) <= absolute(v.stride(d)))
+        reach += (v.extent(inner) - 1) * absolute(v.stride(inner));
     }
     if (v.extent(d) > 1 && absolute(v.stride(d)) <= reach) return false;
   }

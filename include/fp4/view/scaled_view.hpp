@@ -39,7 +39,8 @@ class scaled_view {
   constexpr scaled_view() noexcept = default;
 
   /// NVFP4. `scales` has `scale_count` elements for each matrix, and `global` points to a tensor scale for each.
-  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales, tensor_scale_type* global,
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
+                                        tensor_scale_type* global,
                                         scale_layout layout = scale_layout::row_major) noexcept
       : scaled_view(qdata, scales, layout, global) {
     static_assert(Scheme::has_tensor_scale, "MXFP4 has no tensor scale; leave the argument out");
@@ -49,11 +50,13 @@ class scaled_view {
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         scale_layout layout = scale_layout::row_major) noexcept
       : scaled_view(qdata, scales, layout, nullptr) {
-    static_assert(!Scheme::has_tensor_scale, "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
+    static_assert(!Scheme::has_tensor_scale,
+                  "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
   }
 
   /// A mutable view serves as a const one.
-  template <class Mutable, detail::enable_if_t<detail::is_same<const Mutable, Element> && !detail::is_same<Mutable, Element>> = 0>
+  template <class Mutable,
+            detail::enable_if_t<detail::is_same<const Mutable, Element> && !detail::is_same<Mutable, Element>> = 0>
   FP4_HOST_DEVICE constexpr scaled_view(const scaled_view<Scheme, Mutable, Rank>& other) noexcept
       : scaled_view(other.template with_qdata<Element, Rank>(other.qdata_)) {}
 
@@ -90,7 +93,8 @@ class scaled_view {
   /// One block of a matrix, at any alignment. The lanes that a short last block lacks are zero.
   [[nodiscard]] FP4_HOST_DEVICE block<Scheme> load_block(index_t row, index_t index) const noexcept {
     constexpr int size = Scheme::block_size;
-    const auto first = detail::start_of<const float4_e2m1fn>(qdata_) + (row * qdata_.stride(0) + index * size * qdata_.stride(1));
+    const auto first =
+        detail::start_of<const float4_e2m1fn>(qdata_) + (row * qdata_.stride(0) + index * size * qdata_.stride(1));
     block<Scheme> result{{}, grid()(row, index)};
     if (qdata_.stride(1) == 1 && !first.is_mid_byte() && (index + 1) * size <= cols()) {
       result.codes = load<vec<float4_e2m1fn, size>>(first.bytes);
@@ -105,14 +109,21 @@ class scaled_view {
 
   /// Zeroes this caller's share of the padding of swizzled scales. In a kernel, every thread calls it with its own
   /// number below `callers`; nothing else is written, so no barrier is needed.
-  FP4_HOST_DEVICE constexpr void zero_padding(index_t caller = 0, index_t callers = 1) const noexcept {
+  FP4_HOST_DEVICE void zero_padding(index_t caller = 0, index_t callers = 1) const noexcept {
     const index_t spare_blocks = grid().padded_blocks - blocks_per_row();
     for (index_t row = caller; spare_blocks != 0 && row < rows(); row += callers) {
       for (index_t i = 0; i < spare_blocks; ++i) grid_(row, blocks_per_row() + i) = {};
     }
     const index_t spare_rows = grid_.padded_rows - rows();
-    for (index_t i = caller; spare_rows != 0 && i < 128 * grid_.padded_blocks; i += callers) {
-      if (i % 128 < spare_rows) grid_(rows() + i % 128, i / 128) = {};
+    const scale_grid<scale_type> own = grid_;  // a copy, which the stores cannot alias
+    const index_t lead = own.first_block % 4;
+    for (index_t i = caller; spare_rows != 0 && i < 128 * detail::divide_up(lead + own.padded_blocks, 4);
+         i += callers) {
+      // The scales of a row lie together in fours.
+      const index_t first = detail::larger<index_t>(i / 128 * 4 - lead, 0);
+      const index_t count = detail::smaller(i / 128 * 4 - lead + 4, own.padded_blocks) - first;
+      if (i % 128 < spare_rows)
+        store_partial(&own(rows() + i % 128, first), vec<typename Scheme::scale_type, 4>{}, count);
     }
   }
 
@@ -122,9 +133,11 @@ class scaled_view {
     if (!result.validity().ok()) return failed<Rank>(result.qdata_.fault_);
     const bool to_the_edge = end == extent(dimension);
     if (dimension == Rank - 1) {
-      if (begin % Scheme::block_size != 0 || (end % Scheme::block_size != 0 && !to_the_edge)) return failed<Rank>(detail::fault::split_block);
+      if (begin % Scheme::block_size != 0 || (end % Scheme::block_size != 0 && !to_the_edge))
+        return failed<Rank>(detail::fault::split_block);
       result.grid_.first_block += begin / Scheme::block_size;
-      result.grid_.padded_blocks = (to_the_edge ? grid_.padded_blocks : end / Scheme::block_size) - begin / Scheme::block_size;
+      result.grid_.padded_blocks =
+          (to_the_edge ? grid_.padded_blocks : end / Scheme::block_size) - begin / Scheme::block_size;
     } else if (dimension == Rank - 2) {
       result.grid_.first_row += begin;
       result.grid_.padded_rows = (to_the_edge ? grid_.padded_rows : end) - begin;
@@ -158,14 +171,16 @@ class scaled_view {
   template <class, class, int>
   friend class scaled_view;
 
-  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales, scale_layout layout, tensor_scale_type* global) noexcept
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
+                                        scale_layout layout, tensor_scale_type* global) noexcept
       : qdata_(qdata), global_(global) {
     using detail::fault;
     const index_t stored_rows = padded_rows(detail::smaller(rows(), detail::max_elements), layout);
     grid_ = {scales.data_, layout, blocks_per_row(), 0, 0, stored_rows, padded_blocks(blocks_per_row(), layout)};
     scales_per_matrix_ = detail::capped_product(grid_.padded_rows, grid_.padded_blocks);
     fault problem = scales.fault_;
-    if (problem == fault::none && scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_)) problem = fault::scale_count;
+    if (problem == fault::none && scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_))
+      problem = fault::scale_count;
     if (!scales.is_contiguous()) problem = fault::strided_scales;
     if (Scheme::has_tensor_scale && global == nullptr && matrix_count() != 0) problem = fault::no_tensor_scale;
     if (layout != scale_layout::row_major && layout != scale_layout::swizzled) problem = fault::bad_layout;
@@ -180,10 +195,12 @@ class scaled_view {
   }
 
   template <class NewElement, int NewRank>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, NewElement, NewRank> with_qdata(const view<NewElement, NewRank>& qdata) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, NewElement, NewRank> with_qdata(
+      const view<NewElement, NewRank>& qdata) const noexcept {
     scaled_view<Scheme, NewElement, NewRank> result;
     result.qdata_ = qdata;
-    result.grid_ = {grid_.data, grid_.layout, grid_.pitch, grid_.first_row, grid_.first_block, grid_.padded_rows, grid_.padded_blocks};
+    result.grid_ = {grid_.data,        grid_.layout,      grid_.pitch,        grid_.first_row,
+                    grid_.first_block, grid_.padded_rows, grid_.padded_blocks};
     result.global_ = global_;
     result.scales_per_matrix_ = scales_per_matrix_;
     result.is_window_ = is_window_;
@@ -191,7 +208,8 @@ class scaled_view {
   }
 
   template <int NewRank>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, Element, NewRank> failed(detail::fault problem) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scaled_view<Scheme, Element, NewRank> failed(
+      detail::fault problem) const noexcept {
     scaled_view<Scheme, Element, NewRank> result;
     result.qdata_ = qdata_.template failed<NewRank>(problem);
     return result;

@@ -13,7 +13,8 @@ class dims {
  public:
   constexpr dims() noexcept = default;
 
-  template <class... Integers, detail::enable_if_t<sizeof...(Integers) == Rank && (detail::is_integer<Integers> && ...)> = 0>
+  template <class... Integers,
+            detail::enable_if_t<sizeof...(Integers) == Rank && (detail::is_integer<Integers> && ...)> = 0>
   FP4_HOST_DEVICE constexpr dims(Integers... values) noexcept : values_{{static_cast<index_t>(values)...}} {}
 
   FP4_HOST_DEVICE constexpr index_t& operator[](int dimension) noexcept { return values_[dimension]; }
@@ -68,6 +69,29 @@ FP4_HOST_DEVICE constexpr fault check_shape(const dims<Rank>& extents, const dim
   }
   const i64 count = element_count(extents);
   return count > max_elements || (count != 0 && span > max_elements) ? fault::too_large : fault::none;
+}
+
+/// From a valid shape of FP4 pairs, with the last dimension halved as PyTorch has it, to the shape of the numbers.
+/// It fails unless the pairs of a row are contiguous.
+template <int Rank>
+FP4_HOST_DEVICE constexpr bool split_pairs(dims<Rank>& extents, dims<Rank>& strides) noexcept {
+  if (element_count(extents) != 0 && extents[Rank - 1] > 1 && strides[Rank - 1] != 1) return false;
+  for (int d = 0; d < Rank - 1; ++d) strides[d] = extents[d] > 1 && element_count(extents) != 0 ? 2 * strides[d] : 0;
+  extents[Rank - 1] = 2 * smaller(extents[Rank - 1], max_elements);
+  strides[Rank - 1] = 1;
+  return true;
+}
+
+/// The reverse. It fails unless each row is whole, contiguous bytes.
+template <int Rank>
+FP4_HOST_DEVICE constexpr bool join_pairs(dims<Rank>& extents, dims<Rank>& strides) noexcept {
+  bool whole = extents[Rank - 1] % 2 == 0 && (extents[Rank - 1] == 0 || strides[Rank - 1] == 1);
+  for (int d = 0; d < Rank - 1; ++d) {
+    whole &= extents[d] <= 1 || extents[Rank - 1] == 0 || strides[d] % 2 == 0;
+    strides[d] /= 2;
+  }
+  extents[Rank - 1] /= 2;
+  return whole;
 }
 
 /// Finds strides under which `extents` visits the same elements in the same order. The element counts are equal and

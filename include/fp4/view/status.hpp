@@ -50,26 +50,52 @@ FP4_HOST_DEVICE constexpr status first_failure(status first, More... more) noexc
 
 /// What is wrong with a view. It is a number rather than a message so that it means the same on the host and a GPU.
 enum class fault : u8 {
-  none, null_pointer, negative_extent, too_large, bad_dimension, bad_slice, bad_index, bad_reshape, strided_reshape,
-  scale_count, strided_scales, no_tensor_scale, split_block, bad_layout,
+  none,
+  null_pointer,
+  negative_extent,
+  too_large,
+  bad_dimension,
+  bad_slice,
+  bad_index,
+  bad_reshape,
+  strided_reshape,
+  scale_count,
+  strided_scales,
+  no_tensor_scale,
+  split_block,
+  bad_layout,
 };
 
 FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
   switch (problem) {
-    case fault::none: return {};
-    case fault::null_pointer: return status::failure("null pointer in a view of non-zero size");
-    case fault::negative_extent: return status::failure("negative extent in a view");
-    case fault::too_large: return status::failure("the extents or strides of a view overflow 64-bit addresses");
-    case fault::bad_dimension: return status::failure("dimension out of range for the rank of a view");
-    case fault::bad_slice: return status::failure("slice out of range: it needs 0 <= begin <= end <= extent and a step above 0");
-    case fault::bad_index: return status::failure("index out of range in select");
-    case fault::bad_reshape: return status::failure("reshape to a shape with another number of elements");
-    case fault::strided_reshape: return status::failure("reshape across dimensions that are not contiguous; copy the view first");
-    case fault::scale_count: return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
-    case fault::strided_scales: return status::failure("the scales of a row must be contiguous; copy the scale view first");
-    case fault::no_tensor_scale: return status::failure("missing tensor scale: NVFP4 needs one, but the pointer is null");
-    case fault::split_block: return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
-    case fault::bad_layout: break;
+    case fault::none:
+      return {};
+    case fault::null_pointer:
+      return status::failure("null pointer in a view of non-zero size");
+    case fault::negative_extent:
+      return status::failure("negative extent in a view");
+    case fault::too_large:
+      return status::failure("the extents or strides of a view overflow 64-bit addresses");
+    case fault::bad_dimension:
+      return status::failure("dimension out of range for the rank of a view");
+    case fault::bad_slice:
+      return status::failure("slice out of range: it needs 0 <= begin <= end <= extent and a step above 0");
+    case fault::bad_index:
+      return status::failure("index out of range in select");
+    case fault::bad_reshape:
+      return status::failure("reshape to a shape with another number of elements");
+    case fault::strided_reshape:
+      return status::failure("reshape across dimensions that are not contiguous; copy the view first");
+    case fault::scale_count:
+      return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
+    case fault::strided_scales:
+      return status::failure("the scales of a row must be contiguous; copy the scale view first");
+    case fault::no_tensor_scale:
+      return status::failure("missing tensor scale: NVFP4 needs one, but the pointer is null");
+    case fault::split_block:
+      return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
+    case fault::bad_layout:
+      break;
   }
   return status::failure("unknown scale layout");
 }

@@ -17,7 +17,8 @@ class view {
 
   /// Raw bytes stand for any one-byte storage.
   template <class Byte>
-  using if_bytes = detail::enable_if_t<sizeof(detail::storage_t<T>) == 1 && detail::is_one_of<Byte, detail::u8, detail::const_like<T, detail::u8>> &&
+  using if_bytes = detail::enable_if_t<sizeof(detail::storage_t<T>) == 1 &&
+                                       detail::is_one_of<Byte, detail::u8, detail::const_like<T, detail::u8>> &&
                                        !detail::is_same<detail::remove_const_t<T>, detail::u8>>;
 
  public:
@@ -35,7 +36,8 @@ class view {
 
   /// The first element lies `offset` elements from `data`, so for FP4 it may be a high nibble. Strides may be
   /// negative, or zero in a source.
-  FP4_HOST_DEVICE constexpr view(storage_type* data, const dims<Rank>& extents, const dims<Rank>& strides, index_t offset = 0) noexcept
+  FP4_HOST_DEVICE constexpr view(storage_type* data, const dims<Rank>& extents, const dims<Rank>& strides,
+                                 index_t offset = 0) noexcept
       : data_(data), extents_(extents), strides_(strides), fault_(detail::check_shape(extents, strides)) {
     if (fault_ == detail::fault::none && data == nullptr && !empty()) fault_ = detail::fault::null_pointer;
     if (detail::absolute(offset) > detail::max_elements) fault_ = detail::fault::too_large;
@@ -44,7 +46,8 @@ class view {
   }
 
   template <class Byte, if_bytes<Byte> = 0>
-  FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents) noexcept : view(reinterpret_cast<storage_type*>(data), extents) {}
+  FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents) noexcept
+      : view(reinterpret_cast<storage_type*>(data), extents) {}
 
   template <class Byte, if_bytes<Byte> = 0>
   FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents, const dims<Rank>& strides, index_t offset = 0) noexcept
@@ -53,7 +56,11 @@ class view {
   /// A mutable view serves as a const one.
   template <class Mutable, detail::enable_if_t<detail::is_same<const Mutable, T> && !detail::is_same<Mutable, T>> = 0>
   FP4_HOST_DEVICE constexpr view(const view<Mutable, Rank>& other) noexcept
-      : data_(other.data_), extents_(other.extents_), strides_(other.strides_), offset_(other.offset_), fault_(other.fault_) {}
+      : data_(other.data_),
+        extents_(other.extents_),
+        strides_(other.strides_),
+        offset_(other.offset_),
+        fault_(other.fault_) {}
 
   // clang-format off
   [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return Rank; }
@@ -116,9 +123,11 @@ class view {
   [[nodiscard]] FP4_HOST_DEVICE constexpr iterator end() const noexcept { return begin() + extents_[0]; }
 
   /// Every `step`-th index from `begin` up to `end`. An FP4 slice may start mid-byte.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view slice(int dimension, index_t begin, index_t end, index_t step = 1) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view slice(int dimension, index_t begin, index_t end,
+                                                     index_t step = 1) const noexcept {
     if (!has(dimension)) return failed<Rank>(detail::fault::bad_dimension);
-    if (begin < 0 || begin > end || end > extents_[dimension] || step < 1) return failed<Rank>(detail::fault::bad_slice);
+    if (begin < 0 || begin > end || end > extents_[dimension] || step < 1)
+      return failed<Rank>(detail::fault::bad_slice);
     view result = *this;
     result.extents_[dimension] = detail::divide_up(end - begin, step);
     if (result.empty()) return result;
@@ -159,7 +168,8 @@ class view {
     view<T, NewRank> result = same_start<NewRank>();
     for (int d = 0; d < NewRank; ++d) result.extents_[d] = extents[d];
     result.strides_ = detail::dense_strides(result.extents_);
-    const detail::fault problem = fault_ != detail::fault::none ? fault_ : detail::check_shape(result.extents_, result.strides_);
+    const detail::fault problem =
+        fault_ != detail::fault::none ? fault_ : detail::check_shape(result.extents_, result.strides_);
     if (problem != detail::fault::none) return failed<NewRank>(problem);
     if (result.size() != size()) return failed<NewRank>(detail::fault::bad_reshape);
     if (empty() || detail::restride(extents_, strides_, result.extents_, result.strides_)) return result;

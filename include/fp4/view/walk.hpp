@@ -15,7 +15,9 @@ struct offsets {
   FP4_HOST_DEVICE constexpr offsets operator+(const offsets& other) const noexcept {
     return {source + other.source, target + other.target, index + other.index};
   }
-  FP4_HOST_DEVICE constexpr offsets operator*(i64 count) const noexcept { return {source * count, target * count, index * count}; }
+  FP4_HOST_DEVICE constexpr offsets operator*(i64 count) const noexcept {
+    return {source * count, target * count, index * count};
+  }
 };
 
 struct axis {
@@ -59,7 +61,9 @@ struct walk {
   }
 
   /// Whether axis 0 is contiguous on both sides.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr bool has_runs() const noexcept { return axes[0].step.source == 1 && axes[0].step.target == 1; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool has_runs() const noexcept {
+    return axes[0].step.source == 1 && axes[0].step.target == 1;
+  }
 
   /// Whether this is a transpose: the target is contiguous along axis 0 and the source along another, which then
   /// becomes axis 1.
@@ -77,7 +81,8 @@ struct walk {
 
 /// For views that are not empty. Without `needs_index` the index stays 0, which lets more dimensions merge.
 template <class From, class To, int Rank>
-FP4_HOST_DEVICE constexpr auto make_walk(const view<From, Rank>& source, const view<To, Rank>& target, bool needs_index) noexcept {
+FP4_HOST_DEVICE constexpr auto make_walk(const view<From, Rank>& source, const view<To, Rank>& target,
+                                         bool needs_index) noexcept {
   walk<larger(Rank, 2)> result;
   array<axis, Rank> sorted{};
   int count = 0;

@@ -14,7 +14,6 @@ namespace avx2 {
 inline constexpr int width = 32;
 #include "fp4/cpu/simd/vectors.inc"
 
-
 template <class V>
 FP4_SIMD __m256i raw(V x) noexcept {
   return as<__m256i>(x);
@@ -37,7 +36,9 @@ FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
 }
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm_cvtepi8_epi16(as<__m128i>(x))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm256_cvtepu16_epi32(as<__m128i>(x))); }
-FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept { return as<u16v>(_mm256_set_m128i(as<__m128i>(b), as<__m128i>(a))); }
+FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept {
+  return as<u16v>(_mm256_set_m128i(as<__m128i>(b), as<__m128i>(a)));
+}
 FP4_SIMD void stream(u8* target, u8v x) noexcept { _mm256_stream_si256(reinterpret_cast<__m256i*>(target), raw(x)); }
 
 /// Most instructions work on each 128-bit half alone. This exchange before or after makes them work on the whole.
@@ -60,14 +61,18 @@ FP4_SIMD two<V> zip(V a, V b) noexcept {
 
 /// The bytes of the even lanes of a half, then those of the odd lanes.
 template <u32 LaneSize>
-constexpr auto evens_first = tabulate<u8, 32>([](u32 i) { return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize; });
+constexpr auto evens_first = tabulate<u8, 32>([](u32 i) {
+  return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize;
+});
 
 FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
-  return {as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)), as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))};
+  return {as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)),
+          as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))};
 }
 
 FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
-  return {as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x20)), as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x31))};
+  return {as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x20)),
+          as<u32v>(_mm256_permute2x128_si256(raw(a), raw(b), 0x31))};
 }
 
 template <class V>
@@ -79,27 +84,37 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
     const auto order = read<__m256i>(&evens_first<sizeof(a[0])>);
     const __m256i x = _mm256_shuffle_epi8(raw(a), order);
     const __m256i y = _mm256_shuffle_epi8(raw(b), order);
-    return {as<V>(swap_middle_quarters(_mm256_unpacklo_epi64(x, y))), as<V>(swap_middle_quarters(_mm256_unpackhi_epi64(x, y)))};
+    return {as<V>(swap_middle_quarters(_mm256_unpacklo_epi64(x, y))),
+            as<V>(swap_middle_quarters(_mm256_unpackhi_epi64(x, y)))};
   }
 }
 
-FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept { return as<i8v>(swap_middle_quarters(_mm256_packs_epi16(raw(a), raw(b)))); }
+FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
+  return as<i8v>(swap_middle_quarters(_mm256_packs_epi16(raw(a), raw(b))));
+}
 
 FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
   const __m256i by_1_and_16 = _mm256_set1_epi16(0x1001);
-  return as<u8v>(swap_middle_quarters(_mm256_packus_epi16(_mm256_maddubs_epi16(raw(a), by_1_and_16), _mm256_maddubs_epi16(raw(b), by_1_and_16))));
+  return as<u8v>(swap_middle_quarters(
+      _mm256_packus_epi16(_mm256_maddubs_epi16(raw(a), by_1_and_16), _mm256_maddubs_epi16(raw(b), by_1_and_16))));
 }
 
 FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept {
   return as<u8v>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read<__m128i>(&table)), raw(x & 0xF)));
 }
 
-FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept { return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order))); }
+FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {
+  return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order)));
+}
 
-FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept { return (u32v{} + read<u32>(codes)) >> u32v{0, 4, 8, 12, 16, 20, 24, 28}; }
+FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept {
+  return (u32v{} + read<u32>(codes)) >> u32v{0, 4, 8, 12, 16, 20, 24, 28};
+}
 
-/// The permute has 8 entries. Each holds its index XORed into its top bits, so XORing the whole code back sets the sign.
-inline constexpr auto marked_float_bits = tabulate<u32, 8>([](u32 code) { return decode_e2m1<e8m23>(static_cast<u8>(code)) ^ code << 28; });
+/// The permute has 8 entries. Each holds its index XORed into its top bits, so XORing the whole code back sets the
+/// sign.
+inline constexpr auto marked_float_bits =
+    tabulate<u32, 8>([](u32 code) { return decode_e2m1<e8m23>(static_cast<u8>(code)) ^ code << 28; });
 
 FP4_SIMD f32v decode_floats(u32v codes) noexcept {
   return as<f32v>(as<u32v>(_mm256_permutevar8x32_epi32(read<__m256i>(&marked_float_bits), raw(codes))) ^ codes << 28);

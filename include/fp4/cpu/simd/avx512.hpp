@@ -47,11 +47,17 @@ FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm256_cvtepi8_epi16(as<__m128i>(x))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm512_cvtepu16_epi32(as<__m256i>(x))); }
 
-FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept { return as<u16v>(_mm512_inserti64x4(_mm512_castsi256_si512(as<__m256i>(a)), as<__m256i>(b), 1)); }
+FP4_SIMD u16v join_halves(narrow_u16v a, narrow_u16v b) noexcept {
+  return as<u16v>(_mm512_inserti64x4(_mm512_castsi256_si512(as<__m256i>(a)), as<__m256i>(b), 1));
+}
 
 /// The first `count` bytes and zeros. `count` is from 1 to `width`.
-FP4_SIMD u8v read_first(const u8* source, i64 count) noexcept { return as<u8v>(_mm512_maskz_loadu_epi8(~u64{0} >> (width - count), source)); }
-FP4_SIMD void write_first(u8* target, u8v x, i64 count) noexcept { _mm512_mask_storeu_epi8(target, ~u64{0} >> (width - count), raw(x)); }
+FP4_SIMD u8v read_first(const u8* source, i64 count) noexcept {
+  return as<u8v>(_mm512_maskz_loadu_epi8(~u64{0} >> (width - count), source));
+}
+FP4_SIMD void write_first(u8* target, u8v x, i64 count) noexcept {
+  _mm512_mask_storeu_epi8(target, ~u64{0} >> (width - count), raw(x));
+}
 /// Writes past the caches, to a multiple of `width`.
 FP4_SIMD void stream(u8* target, u8v x) noexcept { _mm512_stream_si512(reinterpret_cast<__m512i*>(target), raw(x)); }
 
@@ -93,7 +99,8 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
 
 /// `unzip` of 32-bit lanes within each 128 bits.
 FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
-  return {as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0x88)), as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0xDD))};
+  return {as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0x88)),
+          as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0xDD))};
 }
 
 /// `unzip` of 128-bit lanes.
@@ -103,13 +110,15 @@ FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
 
 /// The lanes of a and then b, clamped to a signed byte.
 FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
-  return as<i8v>(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi16(raw(a), raw(b))));
+  return as<i8v>(
+      _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi16(raw(a), raw(b))));
 }
 
 /// Packs the codes of a and then b, whose high nibbles are zero.
 FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
   const __m512i by_1_and_16 = _mm512_set1_epi16(0x1001);
-  return shuffle<false, 0>(as<u8v>(_mm512_maddubs_epi16(raw(a), by_1_and_16)), as<u8v>(_mm512_maddubs_epi16(raw(b), by_1_and_16)));
+  return shuffle<false, 0>(as<u8v>(_mm512_maddubs_epi16(raw(a), by_1_and_16)),
+                           as<u8v>(_mm512_maddubs_epi16(raw(b), by_1_and_16)));
 }
 
 /// The table's entry for the low nibble of each byte.
@@ -117,7 +126,9 @@ FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept {
   return as<u8v>(_mm512_permutexvar_epi8(raw(x), _mm512_broadcast_i32x4(read<__m128i>(&table))));
 }
 
-FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept { return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order))); }
+FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {
+  return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order)));
+}
 
 /// `float_lanes` codes, each in the low nibble of a lane under arbitrary bits.
 FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept {
@@ -125,12 +136,16 @@ FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept {
   return as<u32v>(_mm512_multishift_epi64_epi8(raw(positions), _mm512_set1_epi64(read<i64>(codes))));
 }
 
-inline constexpr auto float_bits = tabulate<u32, 16>([](u32 code) { return decode_e2m1<e8m23>(static_cast<u8>(code)); });
+inline constexpr auto float_bits =
+    tabulate<u32, 16>([](u32 code) { return decode_e2m1<e8m23>(static_cast<u8>(code)); });
 
 /// The value of the code in the low nibble of each lane.
-FP4_SIMD f32v decode_floats(u32v codes) noexcept { return _mm512_permutexvar_ps(raw(codes), read<__m512>(&float_bits)); }
+FP4_SIMD f32v decode_floats(u32v codes) noexcept {
+  return _mm512_permutexvar_ps(raw(codes), read<__m512>(&float_bits));
+}
 
-inline constexpr auto bfloat16_bits = tabulate<u16, 32>([](u32 code) { return decode_e2m1<e8m7>(static_cast<u8>(code)); });
+inline constexpr auto bfloat16_bits =
+    tabulate<u16, 32>([](u32 code) { return decode_e2m1<e8m7>(static_cast<u8>(code)); });
 
 /// The values of the codes in the low nibbles of the two halves of each lane.
 FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept {
@@ -139,7 +154,9 @@ FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept {
 }
 
 /// Adds to each lane the products of its four bytes. Those of `a` are below 64.
-FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept { return as<i32v>(_mm512_dpbusd_epi32(raw(sums), raw(a), raw(b))); }
+FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept {
+  return as<i32v>(_mm512_dpbusd_epi32(raw(sums), raw(a), raw(b)));
+}
 
 // Only this set looks 128 entries up at once, which halves the work of encoding. See `keys`.
 inline constexpr bool has_wide_lookup = true;
@@ -160,12 +177,14 @@ FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
     const __mmask64 inexact = _mm512_test_epi8_mask(raw(low), _mm512_set1_epi8(static_cast<char>(0xFF >> k::low_bits)));
     key = _mm512_mask_add_epi8(key, inexact, key, _mm512_set1_epi8(1 << k::class_bits));
     if constexpr (k::low_bits != 0) {
-      key = _mm512_ternarylogic_epi32(key, raw(as<u16v>(low) >> 1), _mm512_set1_epi8(0x80 - (2 << k::class_bits)), a_or_b_and_c);
+      key = _mm512_ternarylogic_epi32(key, raw(as<u16v>(low) >> 1), _mm512_set1_epi8(0x80 - (2 << k::class_bits)),
+                                      a_or_b_and_c);
     }
   }
   __m512i codes = look_up_wide(codes_by_key<Format, Rounding, false, SignedZero>, key);
   if constexpr (is_one_of<Rounding, upward_t, downward_t>) {
-    codes = _mm512_mask_mov_epi8(codes, _mm512_movepi8_mask(raw(high)), look_up_wide(codes_by_key<Format, Rounding, true, SignedZero>, key));
+    codes = _mm512_mask_mov_epi8(codes, _mm512_movepi8_mask(raw(high)),
+                                 look_up_wide(codes_by_key<Format, Rounding, true, SignedZero>, key));
   }
   return as<u8v>(_mm512_ternarylogic_epi32(codes, raw(as<u16v>(high) >> 4), _mm512_set1_epi8(7), a_and_b_or_c));
 }
@@ -183,7 +202,8 @@ template <class Format, class Rounding, bool SignedZero>
 FP4_SIMD u8v encode_words_by_key(u16v a, u16v b) noexcept {
   static constexpr auto in_order = tabulate<u8, 64>([](u32 i) { return i % 32 * 2 + i / 32; });
   const two<u8v> bytes = split_lanes<1>(as<u8v>(a), as<u8v>(b));
-  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order), raw(encode_by_key<Format, Rounding, SignedZero>(bytes.second, bytes.first))));
+  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order),
+                                         raw(encode_by_key<Format, Rounding, SignedZero>(bytes.second, bytes.first))));
 }
 
 template <bool Exact>
@@ -196,27 +216,32 @@ template <class Rounding, bool SignedZero, bool Exact>
 FP4_SIMD u8v encode_floats_by_key(f32v a, f32v b, f32v c, f32v d) noexcept {
   static constexpr auto in_order = tabulate<u8, 64>([](u32 i) { return i % 16 * 4 + i / 16; });
   const two<u8v> bytes = split_lanes<1>(high_halves_in_turn<Exact>(a, c), high_halves_in_turn<Exact>(b, d));
-  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order), raw(encode_by_key<e8m7, Rounding, SignedZero>(bytes.second, bytes.first))));
+  return as<u8v>(_mm512_permutexvar_epi8(read<__m512i>(&in_order),
+                                         raw(encode_by_key<e8m7, Rounding, SignedZero>(bytes.second, bytes.first))));
 }
 
 /// The 16-bit values of 32 codes. Each block has a word of `multiples`: its unit, and 1.5 times its unit.
 template <class Format, int BlockSize>
 FP4_SIMD u16v decode_from_multiples(const u8* codes, const u32* multiples) noexcept {
   // A table of 16 values for each half of the lanes: one of the multiples, with a code's exponent and sign added.
-  static constexpr auto choice = tabulate<u16, 32>([](u32 i) { return 0x0100 + 0x0202 * (i / BlockSize * 2 + (i % 8 > 2 ? i % 2 : 0)); });
+  static constexpr auto choice =
+      tabulate<u16, 32>([](u32 i) { return 0x0100 + 0x0202 * (i / BlockSize * 2 + (i % 8 > 2 ? i % 2 : 0)); });
   static constexpr auto addend = tabulate<u16, 32>([](u32 i) {
     const u32 value = decode_e2m1<Format>(static_cast<u8>(i)) & ~u32{Format::mantissa_mask};
     return i % 8 == 0 ? value : value - power_of_two<Format>(0);
   });
   constexpr __mmask32 not_zero = 0xFEFEFEFE;
-  const __m512i words = BlockSize == 16 ? _mm512_set1_epi64(read<i64>(multiples)) : _mm512_set1_epi32(read<i32>(multiples));
-  const __m512i table = _mm512_mask_add_epi16(read<__m512i>(&addend), not_zero, read<__m512i>(&addend), _mm512_shuffle_epi8(words, read<__m512i>(&choice)));
+  const __m512i words =
+      BlockSize == 16 ? _mm512_set1_epi64(read<i64>(multiples)) : _mm512_set1_epi32(read<i32>(multiples));
+  const __m512i table = _mm512_mask_add_epi16(read<__m512i>(&addend), not_zero, read<__m512i>(&addend),
+                                              _mm512_shuffle_epi8(words, read<__m512i>(&choice)));
 
   // Each 64-bit lane picks four nibbles out of the eight bytes of its half.
   static constexpr auto position = tabulate<u16, 32>([](u32 i) { return i % 16 * 4; });
   static constexpr auto own_table = tabulate<u16, 32>([](u32 i) { return i & 16; });
   const __m512i halves = _mm512_mask_set1_epi64(_mm512_set1_epi64(read<i64>(codes)), 0xF0, read<i64>(codes + 8));
-  const u16v index = (as<u16v>(_mm512_multishift_epi64_epi8(read<__m512i>(&position), halves)) & 0xF) | read<u16v>(&own_table);
+  const u16v index =
+      (as<u16v>(_mm512_multishift_epi64_epi8(read<__m512i>(&position), halves)) & 0xF) | read<u16v>(&own_table);
   return as<u16v>(_mm512_permutexvar_epi16(raw(index), table));
 }
 

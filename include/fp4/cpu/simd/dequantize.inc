@@ -3,7 +3,8 @@
 template <class Scheme>
 FP4_SIMD f32v decode_units(const u8* scales, [[maybe_unused]] tensor_scale global) noexcept {
   const f32v values = decode_scales<Scheme>(read_lane_bytes(scales));
-  if constexpr (Scheme::has_tensor_scale) return multiply(multiply(values, splat(1 / scale_bias<Scheme>)), splat(global.multiplier()));
+  if constexpr (Scheme::has_tensor_scale)
+    return multiply(multiply(values, splat(1 / scale_bias<Scheme>)), splat(global.multiplier()));
   return values;
 }
 
@@ -39,14 +40,16 @@ FP4_SIMD void decode_by_looking_up(const u8* codes, const float* units, u8* targ
   for (i64 i = 0; i < count; i += step) {
     FP4_SIMD_UNROLL
     for (int j = 0; j < step; j += width / 2) {
-      put<Stream>(target + bytes_of<T>(i + j), decode_from_multiples<format_of<T>, BlockSize>(codes + i / 2 + j / 2, multiples + i / BlockSize + j / BlockSize));
+      put<Stream>(target + bytes_of<T>(i + j), decode_from_multiples<format_of<T>, BlockSize>(
+                                                   codes + i / 2 + j / 2, multiples + i / BlockSize + j / BlockSize));
     }
   }
 }
 
 /// Whole groups, of `scales_ahead` elements at most.
 template <class T, class Scheme, bool Stream>
-FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count) noexcept {
+FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale global, u8* target,
+                                i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   alignas(width) float units[scales_ahead / size];
   u32v largest{};
@@ -57,35 +60,43 @@ FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale 
     largest = lane_max(largest, as<u32v>(group_units));
     smallest = lane_min(smallest, as<u32v>(group_units));
   }
-  if (any(as<u32v>(largest > plain_unit_limit<T>))) return portable::dequantize_run<T, Scheme>({}, codes, scales, global, target, count, {});
+  if (any(as<u32v>(largest > plain_unit_limit<T>)))
+    return portable::dequantize_run<T, Scheme>({}, codes, scales, global, target, count, {});
   if constexpr (has_wide_lookup && sizeof(T) == 2) {
     constexpr u32 least_unit = power_of_two<e8m23>(format_of<T>::min_exponent + 1);
-    if (!any(as<u32v>(smallest < least_unit))) return decode_by_looking_up<T, size, Stream>(codes, units, target, count);
+    if (!any(as<u32v>(smallest < least_unit)))
+      return decode_by_looking_up<T, size, Stream>(codes, units, target, count);
   }
   decode_by_multiplying<T, size, Stream>(codes, units, target, count);
 }
 
 template <class T, class Scheme>
-FP4_SIMD_ENTRY void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count, traffic hint) noexcept {
+FP4_SIMD_ENTRY void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count,
+                                   traffic hint) noexcept {
   constexpr i64 group = group_size<Scheme>;
-  const bool streams = hint.stream && address_of(target) % width == 0;
+  const bool aligned = address_of(target) % cache_line == 0;
   short_step<group / 2> last_codes;
   short_step<float_lanes> last_scales;
-  short_step<bytes_of<T>(group)> last_target;
+  alignas(width) u8 staged[bytes_of<T>(scales_ahead)];
   for (i64 done = 0; done < count;) {
     const i64 left = count - done;
-    const i64 piece = left >= group ? smaller(left - left % group, scales_ahead) : group;
+    const bool whole = left >= group;
+    const i64 piece = whole ? smaller(left - left % group, scales_ahead) : group;
     const u8* in = codes + done / 2;
     const u8* own_scales = scales + done / Scheme::block_size;
     u8* out = target + bytes_of<T>(done);
     if (hint.prefetch) prefetch<scales_ahead / 2>(in);
-    if (left < group) {
-      dequantize_groups<T, Scheme, false>(last_codes.fill(in, (left + 1) / 2), last_scales.fill(own_scales, block_count<Scheme>(left)), global, last_target.bytes, group);
-      last_target.drain(out, bytes_of<T>(left));
-    } else if (streams) {
+    if (whole && hint.stream && aligned) {
       dequantize_groups<T, Scheme, true>(in, own_scales, global, out, piece);
     } else {
-      dequantize_groups<T, Scheme, false>(in, own_scales, global, out, piece);
+      dequantize_groups<T, Scheme, false>(whole ? in : last_codes.fill(in, (left + 1) / 2),
+                                          whole ? own_scales : last_scales.fill(own_scales, block_count<Scheme>(left)),
+                                          global, whole && !hint.stream ? out : staged, piece);
+      if (!whole) {
+        __builtin_memcpy(out, staged, static_cast<u64>(bytes_of<T>(left)));
+      } else if (hint.stream) {
+        stream_copy(out, staged, bytes_of<T>(piece));
+      }
     }
     done += piece;
   }

@@ -11,7 +11,8 @@ FP4_SIMD void decode_by_bytes(u8v codes, u8* target) noexcept {
   } else if constexpr (sizeof(T) == 1) {
     put<Stream>(target, look_up(value_bytes<format, 0>, codes));
   } else {
-    const two<u8v> words = zip(is_same<format, e5m10> ? u8v{} : look_up(value_bytes<format, 1>, codes), look_up(value_bytes<format, 0>, codes));
+    const two<u8v> words = zip(is_same<format, e5m10> ? u8v{} : look_up(value_bytes<format, 1>, codes),
+                               look_up(value_bytes<format, 0>, codes));
     FP4_SIMD_UNROLL
     for (int half = 0; half < 2; ++half) {
       const auto top = as<u16v>(half == 0 ? words.first : words.second);
@@ -31,12 +32,15 @@ FP4_SIMD void decode_by_bytes(u8v codes, u8* target) noexcept {
 }
 
 template <bool Stream, class To, class From, class Rounding>
-FP4_SIMD void convert_step(const convert_op<To, From, Rounding>& op, const u8* source, u8* target, [[maybe_unused]] counter at) noexcept {
+FP4_SIMD void convert_step(const convert_op<To, From, Rounding>& op, const u8* source, u8* target,
+                           [[maybe_unused]] counter at) noexcept {
   if constexpr (is_packed<To>) {
-    put<Stream>(target, join_nibbles(encode<From>(source, op.rounding, at), encode<From>(source + bytes_of<From>(width), op.rounding, at + width)));
+    put<Stream>(target, join_nibbles(encode<From>(source, op.rounding, at),
+                                     encode<From>(source + bytes_of<From>(width), op.rounding, at + width)));
   } else if constexpr (is_same<To, float>) {
     FP4_SIMD_UNROLL
-    for (int i = 0; i < step / float_lanes; ++i) put<Stream>(target + i * width, decode_floats(spread_nibbles(source + i * float_lanes / 2)));
+    for (int i = 0; i < step / float_lanes; ++i)
+      put<Stream>(target + i * width, decode_floats(spread_nibbles(source + i * float_lanes / 2)));
   } else {
     const auto packed = read<u8v>(source);
     const two<u8v> codes = zip(packed, as<u8v>(as<u16v>(packed) >> 4));
@@ -45,12 +49,14 @@ FP4_SIMD void convert_step(const convert_op<To, From, Rounding>& op, const u8* s
   }
 }
 
-inline constexpr auto truncated_codes = tabulate<u8, 16>([](u32 code) { return bits_of(trunc(from_bits<float4_e2m1fn>(code))); });
+inline constexpr auto truncated_codes =
+    tabulate<u8, 16>([](u32 code) { return bits_of(trunc(from_bits<float4_e2m1fn>(code))); });
 
 template <bool Stream>
 FP4_SIMD void convert_step(const trunc_op& /*op*/, const u8* source, u8* target, counter /*at*/) noexcept {
   const auto packed = read<u8v>(source);
-  put<Stream>(target, as<u16v>(look_up(truncated_codes, packed)) | as<u16v>(look_up(truncated_codes, as<u8v>(as<u16v>(packed) >> 4))) << 4);
+  put<Stream>(target, as<u16v>(look_up(truncated_codes, packed)) |
+                          as<u16v>(look_up(truncated_codes, as<u8v>(as<u16v>(packed) >> 4))) << 4);
 }
 
 template <bool Stream>
@@ -69,7 +75,8 @@ FP4_SIMD void convert_short_step(const Op& op, const u8* source, u8* target, i64
 }
 
 template <bool Stream, class Op>
-FP4_SIMD void convert_steps(const Op& op, const u8* source, u8* target, i64 steps, counter at, bool read_ahead) noexcept {
+FP4_SIMD void convert_steps(const Op& op, const u8* source, u8* target, i64 steps, counter at,
+                            bool read_ahead) noexcept {
   for (i64 i = 0; i < steps; ++i) {
     if (read_ahead) prefetch<bytes_of<typename Op::from>(step)>(source);
     convert_step<Stream>(op, source, target, at + i * step);
@@ -86,7 +93,8 @@ FP4_SIMD i64 elements_to_align(const u8* address) noexcept {
 }
 
 template <class Op>
-FP4_SIMD_ENTRY void convert_run(tag, const Op op, const u8* source, u8* target, i64 count, counter at, traffic hint) noexcept {
+FP4_SIMD_ENTRY void convert_run(tag, const Op op, const u8* source, u8* target, i64 count, counter at,
+                                traffic hint) noexcept {
   using from = typename Op::from;
   using to = typename Op::to;
   // Accesses that straddle cache lines cost double, so first bring the busier side to a boundary.

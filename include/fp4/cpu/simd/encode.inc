@@ -36,14 +36,19 @@ FP4_SIMD u8v encode_words(u16v a, u16v b) noexcept {
   } else {
     using q = quarters<Format>;
     constexpr bool nearest = is_same<Rounding, to_nearest_t>;
-    const u8v quarter = lane_min(as<u8v>(narrow_saturated(count_quarters<Format, Rounding>(a), count_quarters<Format, Rounding>(b))), u8v{} + q::last);
+    const u8v quarter =
+        lane_min(as<u8v>(narrow_saturated(count_quarters<Format, Rounding>(a), count_quarters<Format, Rounding>(b))),
+                 u8v{} + q::last);
     u8v codes = look_up(codes_by_quarter<Format, conditional_t<nearest, to_nearest_t, toward_zero_t>>,
                         lane_max(quarter, u8v{} + q::first_in_table) - q::first_in_table);
     if constexpr (nearest) codes += lane_min(quarter, u8v{} + 1);
     if constexpr (is_one_of<Rounding, upward_t, downward_t>) {
-      codes = lane_min(codes - as<u8v>(narrow_saturated(moves_away_from_zero<Rounding>(a), moves_away_from_zero<Rounding>(b))), u8v{} + 7);
+      codes = lane_min(
+          codes - as<u8v>(narrow_saturated(moves_away_from_zero<Rounding>(a), moves_away_from_zero<Rounding>(b))),
+          u8v{} + 7);
     }
-    return codes | (as<u8v>(narrow_saturated(keeps_sign<Format, SignedZero>(a), keeps_sign<Format, SignedZero>(b))) & 8);
+    return codes |
+           (as<u8v>(narrow_saturated(keeps_sign<Format, SignedZero>(a), keeps_sign<Format, SignedZero>(b))) & 8);
   }
 }
 
@@ -58,7 +63,8 @@ FP4_SIMD u16v encode_stochastically(f32v x, const stochastic_seed& seed, counter
   seed.mix(random);
 
   const i32v size = lane_min(as<i32v>(magnitudes(x)), as<i32v>(splat(largest_code)));
-  const i32v position = size < one ? truncate_floats(as<f32v>(size + ((fraction_bits + 1) << e8m23::mantissa_bits))) : size - one + (2 << fraction_bits);
+  const i32v position = size < one ? truncate_floats(as<f32v>(size + ((fraction_bits + 1) << e8m23::mantissa_bits)))
+                                   : size - one + (2 << fraction_bits);
   const i32v codes = (position + as<i32v>(random >> 16 << (fraction_bits - 16))) >> fraction_bits;
   constexpr auto negative_infinity = static_cast<i32>(e8m23::sign_mask | e8m23::max_ordered);
   const i32v negative = SignedZero ? as<i32v>(x) <= negative_infinity : as<i32v>(as<u32v>(x) - 1) < negative_infinity;
@@ -67,16 +73,20 @@ FP4_SIMD u16v encode_stochastically(f32v x, const stochastic_seed& seed, counter
 
 /// `Exact` promises that bfloat16 holds the numbers as they are, but for bits far below any boundary.
 template <bool SignedZero = true, bool Exact = false, class Rounding>
-FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rounding& rounding, [[maybe_unused]] counter at) noexcept {
+FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rounding& rounding,
+                           [[maybe_unused]] counter at) noexcept {
   if constexpr (is_seeded<Rounding>) {
     vectors<u16v, 4> codes;
     FP4_SIMD_UNROLL
-    for (int i = 0; i < 4; ++i) codes.at[i] = encode_stochastically<SignedZero>(x.at[i], rounding, at + i * float_lanes);
-    return as<u8v>(narrow_saturated(as<i16v>(unzip(codes.at[0], codes.at[1]).first), as<i16v>(unzip(codes.at[2], codes.at[3]).first)));
+    for (int i = 0; i < 4; ++i)
+      codes.at[i] = encode_stochastically<SignedZero>(x.at[i], rounding, at + i * float_lanes);
+    return as<u8v>(narrow_saturated(as<i16v>(unzip(codes.at[0], codes.at[1]).first),
+                                    as<i16v>(unzip(codes.at[2], codes.at[3]).first)));
   } else if constexpr (has_wide_lookup) {
     return encode_floats_by_key<Rounding, SignedZero, Exact>(x.at[0], x.at[1], x.at[2], x.at[3]);
   } else if constexpr (Exact) {
-    return encode_words<e8m7, Rounding, SignedZero>(round_floats<e8m7, true>(x.at[0], x.at[1]), round_floats<e8m7, true>(x.at[2], x.at[3]));
+    return encode_words<e8m7, Rounding, SignedZero>(round_floats<e8m7, true>(x.at[0], x.at[1]),
+                                                    round_floats<e8m7, true>(x.at[2], x.at[3]));
   } else {
     return encode_words<e8m7, Rounding, SignedZero>(high_halves(x.at[0], x.at[1]), high_halves(x.at[2], x.at[3]));
   }
@@ -94,7 +104,8 @@ FP4_SIMD u8v encode(const u8* source, [[maybe_unused]] const Rounding& rounding,
     for (int i = 0; i < 4; ++i) x.at[i] = read_floats<format>(source + bytes_of<T>(i * float_lanes));
     return encode_floats(x, rounding, at);
   } else if constexpr (is_same<T, double>) {
-    return encode_words<high_half<high_half<e11m52>>, Rounding>(high_halves(high_halves_of_doubles(source), high_halves_of_doubles(source + 2 * width)),
+    return encode_words<high_half<high_half<e11m52>>, Rounding>(
+        high_halves(high_halves_of_doubles(source), high_halves_of_doubles(source + 2 * width)),
         high_halves(high_halves_of_doubles(source + 4 * width), high_halves_of_doubles(source + 6 * width)));
   } else if constexpr (sizeof(T) == 2) {
     return encode_words<format, Rounding>(read<u16v>(source), read<u16v>(source + width));

@@ -15,7 +15,8 @@ FP4_SIMD u8x16 read_lane_bytes(const u8* source) noexcept {
 
 /// e4m3 numbers divided by 256, which is what their bits mean as halves.
 FP4_SIMD f32v e4m3_over_256(u8x16 bytes) noexcept {
-  // Shifted into place, bit 14 is a copy of the sign. It must be clear, but set for NaN, where adding 1 carries into it.
+  // Shifted into place, bit 14 is a copy of the sign. It must be clear, but set for NaN, where adding 1 carries into
+  // it.
   const narrow_u16v shifted = widen_bytes(bytes) << 7;
   return halves_to_floats(shifted ^ ((shifted + 0x80) & 0x4000));
 }
@@ -91,7 +92,8 @@ FP4_SIMD u8v encode_scales(f32v scales) noexcept {
     // Adding the larger of itself and the smallest normal number puts subnormals in a binade of their own.
     constexpr auto smallest_normal = static_cast<i32>(power_of_two<e8m23>(e4m3fn::min_exponent));
     const f32v lifted = add(scales, as<f32v>(lane_max(as<i32v>(scales), i32v{} + smallest_normal)));
-    bytes = lane_min((as<i32v>(lifted) - smallest_normal) >> (e8m23::mantissa_bits - e4m3fn::mantissa_bits), i32v{} + e4m3fn::magnitude_mask);
+    bytes = lane_min((as<i32v>(lifted) - smallest_normal) >> (e8m23::mantissa_bits - e4m3fn::mantissa_bits),
+                     i32v{} + e4m3fn::magnitude_mask);
   }
   const u16v words = unzip(as<u16v>(bytes), u16v{}).first;
   return unzip(as<u8v>(words), u8v{}).first;

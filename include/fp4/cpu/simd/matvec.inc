@@ -28,7 +28,8 @@ struct byte_group {
 
 /// Twice a code's value plus 12 is a whole number that is not negative, as `dot_bytes` needs.
 inline constexpr int weight_offset = 12;
-inline constexpr auto byte_weights = tabulate<u8, 16>([](u32 code) { return 2 * cast<float>(from_bits<float4_e2m1fn>(code)) + weight_offset; });
+inline constexpr auto byte_weights =
+    tabulate<u8, 16>([](u32 code) { return 2 * cast<float>(from_bits<float4_e2m1fn>(code)) + weight_offset; });
 
 template <int BlockSize>
 FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x) noexcept {
@@ -38,7 +39,8 @@ FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x)
   FP4_SIMD_UNROLL
   for (int i = 0; i < BlockSize; ++i) {
     constexpr float shifter = 0x1.8p23F;  // adding it rounds to a whole number, and leaves that in the low bits
-    const u32v rounded = as<u32v>(multiply_add(divide(x.at[i], as<f32v>(largest)), splat(127), splat(shifter))) - bit_cast<u32>(shifter);
+    const u32v rounded =
+        as<u32v>(multiply_add(divide(x.at[i], as<f32v>(largest)), splat(127), splat(shifter))) - bit_cast<u32>(shifter);
     result.words.at[i / 8 * 2 + i % 2] |= as<i8v>((rounded & 0xFF) << (i % 8 / 2 * 8));
     result.start = as<i32v>(as<u32v>(result.start) - rounded * weight_offset);
   }
@@ -46,7 +48,8 @@ FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x)
 }
 
 template <class Scheme, bool Int8>
-inline constexpr i64 prepared_group_bytes = Int8 ? size_of<byte_group<Scheme::block_size>> : bytes_of<float>(group_size<Scheme>);
+inline constexpr i64 prepared_group_bytes = Int8 ? size_of<byte_group<Scheme::block_size>>
+                                                 : bytes_of<float>(group_size<Scheme>);
 
 template <class Scheme, bool Int8>
 FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
@@ -54,7 +57,8 @@ FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
   for (i64 i = 0; i < count; i += group_size<Scheme>, out += prepared_group_bytes<Scheme, Int8>) {
     constexpr int size = Scheme::block_size;
     alignas(width) float blocks[float_lanes][size];
-    for (int lane = 0; lane < float_lanes; ++lane) __builtin_memcpy(blocks[lane], panel + i + block_in_lane<size / 8>[lane] * size, sizeof blocks[0]);
+    for (int lane = 0; lane < float_lanes; ++lane)
+      __builtin_memcpy(blocks[lane], panel + i + block_in_lane<size / 8>[lane] * size, sizeof blocks[0]);
     const auto x = read_across_blocks<float, size>(reinterpret_cast<const u8*>(blocks));
     if constexpr (Int8) {
       write(out, round_to_bytes(x));
@@ -106,7 +110,8 @@ struct weight_group {
 /// Adds a group of each row, times each of `Batch` groups of activations, to `sums`. The rows take turns, so that no
 /// instruction waits for the one before it.
 template <bool Int8, int Batch, class Scheme, int Rows>
-FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const u8* activations, i64 pitch, vectors<f32v, Rows * Batch>& sums) noexcept {
+FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const u8* activations, i64 pitch,
+                         vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr int terms = Scheme::block_size / (Int8 ? 4 : 2);
   vectors<conditional_t<Int8, i32v, f32v>, Rows * Batch> block_sums{};
   FP4_SIMD_UNROLL
@@ -122,7 +127,8 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
       } else {
         const two<f32v> weights = decode_float_pairs(nibbles_down(as<u16v>(codes.at[i / 4]), i % 4));
         const u8* first = x + (i / 4 * 8 + i % 4) * width;
-        sum = multiply_add(weights.second, read<f32v>(first + 4 * width), multiply_add(weights.first, read<f32v>(first), sum));
+        sum = multiply_add(weights.second, read<f32v>(first + 4 * width),
+                           multiply_add(weights.first, read<f32v>(first), sum));
       }
     }
   }
@@ -130,7 +136,8 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
   for (int j = 0; j < Rows * Batch; ++j) {
     if constexpr (Int8) {
       const auto activation_scales = read<f32v>(activations + j % Batch * pitch + (terms + 1) * width);
-      sums.at[j] = multiply_add(multiply(to_floats(block_sums.at[j]), activation_scales), rows.at[j / Batch].scales, sums.at[j]);
+      sums.at[j] =
+          multiply_add(multiply(to_floats(block_sums.at[j]), activation_scales), rows.at[j / Batch].scales, sums.at[j]);
     } else {
       sums.at[j] = multiply_add(block_sums.at[j], rows.at[j / Batch].scales, sums.at[j]);
     }
@@ -138,14 +145,16 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
 }
 
 template <class Scheme, bool Int8, int Batch, i64 ScaleStep, int Rows>
-FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* activations, i64 pitch, i64 groups, vectors<f32v, Rows * Batch>& sums) noexcept {
+FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* activations, i64 pitch, i64 groups,
+                               vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr i64 code_bytes = group_size<Scheme> / 2;
   for (i64 i = 0; i < groups; ++i) {
     vectors<weight_group<Scheme>, Rows> weights;
     FP4_SIMD_UNROLL
     for (int r = 0; r < Rows; ++r) {
       prefetch<code_bytes, 1024>(rows[r].codes + i * code_bytes);
-      weights.at[r].load(rows[r].codes + i * code_bytes, read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
+      weights.at[r].load(rows[r].codes + i * code_bytes,
+                         read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
     }
     dot_groups<Int8, Batch>(weights, activations + i * prepared_group_bytes<Scheme, Int8>, pitch, sums);
   }
@@ -161,7 +170,8 @@ FP4_SIMD float sum_lanes(f32v x) noexcept {
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step, const float* panels, i64 panel_pitch, i64 count) noexcept {
+FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step,
+                                                   const float* panels, i64 panel_pitch, i64 count) noexcept {
   constexpr i64 group = group_size<Scheme>;
   const auto* activations = reinterpret_cast<const u8*>(panels);
   const i64 pitch = bytes_of<float>(panel_pitch);
@@ -179,7 +189,8 @@ FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, 
     for (int r = 0; r < Rows; ++r) {
       short_step<group / 2> codes;
       weights.at[r].load(codes.fill(rows[r].codes + groups * group / 2, (left + 1) / 2),
-                         read_last_scales(rows[r].scales + groups * (float_lanes / 4) * scale_step, scale_step, block_count<Scheme>(left)));
+                         read_last_scales(rows[r].scales + groups * (float_lanes / 4) * scale_step, scale_step,
+                                          block_count<Scheme>(left)));
     }
     dot_groups<Int8, Batch>(weights, activations + groups * prepared_group_bytes<Scheme, Int8>, pitch, sums);
   }

@@ -5,7 +5,8 @@ template <i64 Bytes, i64 Distance = 4096>
 FP4_SIMD void prefetch(const u8* source) noexcept {
   FP4_SIMD_UNROLL
   for (i64 at = 0; at < Bytes; at += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address_of(source) + static_cast<u64>(Distance + at)));  // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(
+        address_of(source) + static_cast<u64>(Distance + at)));  // NOLINT(performance-no-int-to-ptr)
   }
 }
 
@@ -18,6 +19,15 @@ FP4_SIMD void put(u8* target, V x) noexcept {
   }
 }
 
+/// Copies `count` bytes, at least a cache line's, and streams all the whole lines among them.
+FP4_SIMD void stream_copy(u8* target, const u8* source, i64 count) noexcept {
+  const auto head = static_cast<i64>((0 - address_of(target)) % cache_line);
+  const i64 tail = count - (count - head) % cache_line;
+  __builtin_memcpy(target, source, static_cast<u64>(head));
+  for (i64 at = head; at < tail; at += width) stream(target + at, read<u8v>(source + at));
+  __builtin_memcpy(target + tail, source + tail, static_cast<u64>(count - tail));
+}
+
 /// Stands in for memory where a run ends inside a step.
 template <i64 Bytes>
 struct short_step {
@@ -27,7 +37,8 @@ struct short_step {
   /// Takes `count` bytes, and zeros after them.
   FP4_SIMD const u8* fill(const u8* source, i64 count) noexcept {
     FP4_SIMD_UNROLL
-    for (i64 at = 0; at < capacity; at += width) write(bytes + at, at < count ? read_first(source + at, smaller<i64>(count - at, width)) : u8v{});
+    for (i64 at = 0; at < capacity; at += width)
+      write(bytes + at, at < count ? read_first(source + at, smaller<i64>(count - at, width)) : u8v{});
     return bytes;
   }
 

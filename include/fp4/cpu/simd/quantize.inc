@@ -27,9 +27,12 @@ FP4_SIMD_ENTRY bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count
     const u8* in = left >= stride ? source + at : last.fill(source + at, left);
     if (hint.prefetch) prefetch<stride>(in);
     FP4_SIMD_UNROLL
-    for (int i = 0; i < 4; ++i) largest.at[i] = lane_max(largest.at[i], as<lanes>(as<unsigned_lanes>(without_signs<T>(read<lanes>(in + i * width))) + lift));
+    for (int i = 0; i < 4; ++i)
+      largest.at[i] =
+          lane_max(largest.at[i], as<lanes>(as<unsigned_lanes>(without_signs<T>(read<lanes>(in + i * width))) + lift));
   }
-  const auto all = as<unsigned_lanes>(lane_max(lane_max(largest.at[0], largest.at[1]), lane_max(largest.at[2], largest.at[3])));
+  const auto all =
+      as<unsigned_lanes>(lane_max(lane_max(largest.at[0], largest.at[1]), lane_max(largest.at[2], largest.at[3])));
   bits_t<format> result = lift;
   for (int lane = 0; lane < width / size_of<T>; ++lane) result = larger<bits_t<format>>(result, all[lane]);
   return static_cast<bits_t<format>>(result - lift);
@@ -49,7 +52,9 @@ FP4_SIMD ordered_lanes<T> run_maxima(const u8* source) noexcept {
     const auto a = as<u32v>(run_maxima<T, Words / 2, Fold, FillsVector>(source));
     const auto b = as<u32v>(run_maxima<T, Words / 2, Fold, FillsVector>(source + Words / 2 * width));
     // Where a vector belongs to one run its lanes may meet in any order, so the cheapest shuffles serve.
-    const two<u32v> words = !FillsVector ? unzip(a, b) : Words / Fold <= 4 ? unzip_within_quads(a, b) : unzip_quads(a, b);
+    const two<u32v> words = !FillsVector        ? unzip(a, b)
+                            : Words / Fold <= 4 ? unzip_within_quads(a, b)
+                                                : unzip_quads(a, b);
     return lane_max(as<lanes>(words.first), as<lanes>(words.second));
   }
 }
@@ -80,7 +85,8 @@ FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept 
 
 /// Writes a group's scales and factors, and returns all ones in the lanes of blocks whose codes must be 0.
 template <class T, class Scheme, class Recipe>
-FP4_SIMD u32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales, float* factors) noexcept {
+FP4_SIMD u32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales,
+                          float* factors) noexcept {
   constexpr int size = Scheme::block_size;
   const reals maxima(block_maxima<T, size>(source));
   reals scale;
@@ -100,7 +106,8 @@ FP4_SIMD u32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* sour
 }
 
 template <class T, class Rule, int BlockSize, class Rounding>
-FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding, counter at) noexcept {
+FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding,
+                           counter at) noexcept {
   vectors<f32v, 4> x;
   FP4_SIMD_UNROLL
   for (int i = 0; i < 4; ++i) {
@@ -109,7 +116,8 @@ FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, co
     const f32v factor = splat(factors[element / BlockSize]);
     x.at[i] = Rule::divides ? divide(values, factor) : multiply(values, factor);
   }
-  return encode_floats<Rule::signed_zero, is_same<T, bfloat16> && BlockSize == mxfp4::block_size>(x, rounding, at + first);
+  return encode_floats < Rule::signed_zero,
+         is_same<T, bfloat16> && BlockSize == mxfp4::block_size > (x, rounding, at + first);
 }
 
 /// The scales of several groups come first, so that their divisions overlap instead of holding up the codes.
@@ -117,22 +125,25 @@ inline constexpr i64 scales_ahead = 2048;
 
 /// Whole groups, of `scales_ahead` elements at most.
 template <class T, class Scheme, class Recipe, class Rounding>
-FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source, u8* codes, u8* scales,
-                              i64 count, i64 index, bool read_ahead) noexcept {
+FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
+                              u8* codes, u8* scales, i64 count, i64 index, bool read_ahead) noexcept {
   using rule_type = scale_rule<Scheme, Recipe>;
   constexpr int size = Scheme::block_size;
   alignas(width) float factors[scales_ahead / size];
   u32v without_codes{};
   for (i64 i = 0; i < count; i += group_size<Scheme>) {
-    if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 2, 8192>(source + bytes_of<T>(i) / 2);
+    if (read_ahead)
+      prefetch<bytes_of<T>(group_size<Scheme>) / 4, 2 * bytes_of<T>(scales_ahead)>(source + bytes_of<T>(i) / 4);
     without_codes |= scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size, factors + i / size);
   }
   for (i64 i = 0; i < count; i += step) {
-    // Each stage asks for half of what is to come, which keeps the memory busy throughout.
-    if (read_ahead) prefetch<bytes_of<T>(step) / 2, 8192>(source + bytes_of<T>(count + i) / 2);
+    // Each stage asks for a share of what is to come, as it has a share of the time, which keeps the memory busy.
+    if (read_ahead)
+      prefetch<bytes_of<T>(step) * 3 / 4, 2 * bytes_of<T>(scales_ahead)>(source + bytes_of<T>(count + 3 * i) / 4);
     const u8* in = source + bytes_of<T>(i);
-    write(codes + i / 2, join_nibbles(encode_scaled<T, rule_type, size>(in, factors + i / size, 0, rounding, {index + i, 1}),
-                                      encode_scaled<T, rule_type, size>(in, factors + i / size, width, rounding, {index + i, 1})));
+    write(codes + i / 2,
+          join_nibbles(encode_scaled<T, rule_type, size>(in, factors + i / size, 0, rounding, {index + i, 1}),
+                       encode_scaled<T, rule_type, size>(in, factors + i / size, width, rounding, {index + i, 1})));
   }
   if (!any(without_codes)) return;
   for (i64 i = 0; i < count / size; ++i) {
@@ -141,8 +152,8 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
-FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source, u8* codes, u8* scales,
-                                 i64 count, i64 index, traffic hint) noexcept {
+FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source,
+                                 u8* codes, u8* scales, i64 count, i64 index, traffic hint) noexcept {
   constexpr i64 group = group_size<Scheme>;
   short_step<bytes_of<T>(group)> last_source;
   short_step<group / 2> last_codes;
@@ -153,8 +164,9 @@ FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, con
     const i64 piece = whole ? smaller(left - left % group, scales_ahead) : group;
     const u8* in = source + bytes_of<T>(done);
     u8* own_scales = scales + done / Scheme::block_size;
-    quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)), whole ? codes + done / 2 : last_codes.bytes,
-                       whole ? own_scales : last_scales.bytes, piece, index + done, hint.prefetch);
+    quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)),
+                       whole ? codes + done / 2 : last_codes.bytes, whole ? own_scales : last_scales.bytes, piece,
+                       index + done, hint.prefetch);
     if (!whole) {
       last_codes.drain(codes + done / 2, (left + 1) / 2);
       last_scales.drain(own_scales, block_count<Scheme>(left));

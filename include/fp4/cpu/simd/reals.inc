@@ -11,7 +11,8 @@ struct reals {
   FP4_TARGET explicit reals(const f32v& x) noexcept : lanes(x) {}
   FP4_TARGET explicit reals(const i32v& x) noexcept : lanes(as<f32v>(x)) {}
   FP4_TARGET reals(const reals& other) noexcept : lanes(other.lanes) {}  // NOLINT(modernize-use-equals-default)
-  FP4_TARGET reals& operator=(const reals& other) noexcept {             // NOLINT(modernize-use-equals-default,bugprone-unhandled-self-assignment)
+  FP4_TARGET reals& operator=(
+      const reals& other) noexcept {  // NOLINT(modernize-use-equals-default,bugprone-unhandled-self-assignment)
     lanes = other.lanes;
     return *this;
   }
@@ -24,7 +25,9 @@ FP4_TARGET inline reals operator-(const reals& a, const reals& b) noexcept { ret
 FP4_TARGET inline reals operator*(const reals& a, const reals& b) noexcept { return reals(multiply(a.lanes, b.lanes)); }
 FP4_TARGET inline reals operator/(const reals& a, const reals& b) noexcept { return reals(divide(a.lanes, b.lanes)); }
 FP4_TARGET inline reals least(const reals& a, const reals& b) noexcept { return reals(lane_min(a.bits(), b.bits())); }
-FP4_TARGET inline reals greatest(const reals& a, const reals& b) noexcept { return reals(lane_max(a.bits(), b.bits())); }
+FP4_TARGET inline reals greatest(const reals& a, const reals& b) noexcept {
+  return reals(lane_max(a.bits(), b.bits()));
+}
 
 FP4_TARGET inline reals if_less(const reals& a, const reals& b, const reals& then, const reals& otherwise) noexcept {
   const i32v chosen = a.bits() < b.bits() ? then.bits() : otherwise.bits();

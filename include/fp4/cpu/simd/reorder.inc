@@ -22,7 +22,8 @@ FP4_SIMD vectors<V, N> interleave(vectors<V, N> x) noexcept {
   return x;
 }
 
-/// The reverse: vector i gets element i of each group of `N`. `WithinQuads` treats each 128 bits as a vector of its own.
+/// The reverse: vector i gets element i of each group of `N`. `WithinQuads` treats each 128 bits as a vector of its
+/// own.
 template <bool WithinQuads = false, class V, int N>
 FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
   if constexpr (N == 1) {
@@ -73,7 +74,8 @@ FP4_SIMD void transpose_square(const u8* source, i64 source_pitch, u8* target, i
   }
 }
 
-/// Exchanges nibbles within each 2x2 square, which leaves two squares of bytes: the target's even rows and its odd ones.
+/// Exchanges nibbles within each 2x2 square, which leaves two squares of bytes: the target's even rows and its odd
+/// ones.
 FP4_SIMD void transpose_nibble_square(const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   alignas(width) u8 evens[width * width];
   alignas(width) u8 odds[width * width];
@@ -98,7 +100,9 @@ FP4_SIMD_ENTRY void transpose_tile(tag, const u8* source, i64 source_pitch, u8* 
     if constexpr (is_packed<T>) {
       transpose_nibble_square(from, source_pitch, to, target_pitch);
     } else {
-      transpose_square<conditional_t<sizeof(T) == 1, u8v, conditional_t<sizeof(T) == 2, u16v, conditional_t<sizeof(T) == 4, u32v, u64v>>>>(from, source_pitch, to, target_pitch);
+      transpose_square<conditional_t<sizeof(T) == 1, u8v,
+                                     conditional_t<sizeof(T) == 2, u16v, conditional_t<sizeof(T) == 4, u32v, u64v>>>>(
+          from, source_pitch, to, target_pitch);
     }
   }
 }
@@ -112,7 +116,8 @@ constexpr auto half_block_order = tabulate<u8, 16>([](u32 i) {
 
 /// With the halves of a block zipped, exchanging the middle nibbles of each two bytes gives GGUF's order.
 template <int BlockSize, bool ToGguf>
-FP4_SIMD_ENTRY void swap_nibble_order(tag, const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
+FP4_SIMD_ENTRY void swap_nibble_order(tag, const u8* source, i64 source_step, u8* target, i64 target_step,
+                                      i64 count) noexcept {
   const auto order = read<u8x16>(&half_block_order<BlockSize / 2, ToGguf>);
   for (i64 i = 0; i < count; ++i) {
     const auto bytes = read<u8x16>(source + i * source_step);

@@ -16,7 +16,9 @@ constexpr array<T, N> tabulate(Entry entry) noexcept {
 
 /// The `Byte`-th highest byte of each code's value in `Format`. No value needs more than two.
 template <class Format, int Byte>
-constexpr auto value_bytes = tabulate<u8, 16>([](u32 code) { return decode_e2m1<Format>(static_cast<u8>(code)) >> (Format::width - 8 - 8 * Byte); });
+constexpr auto value_bytes = tabulate<u8, 16>([](u32 code) {
+  return decode_e2m1<Format>(static_cast<u8>(code)) >> (Format::width - 8 - 8 * Byte);
+});
 
 /// A pattern of an 8-bit or 16-bit format, at the top of 16 bits.
 template <class Format>

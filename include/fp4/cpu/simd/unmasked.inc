@@ -17,7 +17,9 @@ FP4_SIMD void write_first(u8* target, u8v x, i64 count) noexcept {
   copy_few(target, &x, count);
 }
 
-FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept { return {decode_floats(as<u32v>(codes)), decode_floats(as<u32v>(codes) >> 16)}; }
+FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept {
+  return {decode_floats(as<u32v>(codes)), decode_floats(as<u32v>(codes) >> 16)};
+}
 
 inline constexpr bool has_wide_lookup = false;
 

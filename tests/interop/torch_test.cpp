@@ -1,0 +1,72 @@
+// Views of PyTorch's tensors.
+#include <ATen/Functions.h>
+#include <c10/core/impl/COW.h>
+
+#include <fp4/interop/torch.hpp>
+
+#include "support/backend.hpp"
+
+namespace {
+
+template <class Call>
+std::string error_of(Call call) {
+  try {
+    static_cast<void>(call());
+  } catch (const c10::Error& error) {
+    return error.what_without_backtrace();
+  }
+  return "no error";
+}
+
+TEST(Torch, CastsItsElementTypes) {
+  for (unsigned code = 0; code < 16; ++code) {
+    const auto x = with_bits<f4>(code);
+    const auto value = static_cast<float>(model::e2m1.decode(code));
+    EXPECT_EQ(fp4::cast<c10::Half>(x).x, c10::Half(value).x);
+    EXPECT_EQ(fp4::cast<c10::BFloat16>(x).x, c10::BFloat16(value).x);
+    EXPECT_EQ(fp4::cast<c10::Float8_e4m3fn>(x).x, c10::Float8_e4m3fn(value).x);
+    EXPECT_EQ(bits(fp4::cast<f4>(c10::Float8_e5m2(value))), code);
+  }
+  EXPECT_EQ(fp4::cast<float>(c10::Float8_e8m0fnu(0.125F)), 0.125F);
+  EXPECT_EQ(fp4::cast<f4x2>(c10::Float4_e2m1fn_x2(0xF1)), f4x2(0.5, -6));
+}
+
+TEST(Torch, HonoursStridesAndTheHalvedLastDimension) {
+  const at::Tensor x = at::arange(24, at::kFloat).reshape({4, 6}).div(4).to(at::kBFloat16).t();
+  const at::Tensor storage = at::zeros({6, 5}, at::kByte);
+  const at::Tensor packed = storage.slice(1, 1, 3).view(at::kFloat4_e2m1fn_x2);
+  ASSERT_OK(fp4::convert(fp4::from_torch<const c10::BFloat16, 2>(x), fp4::from_torch<f4, 2>(packed)));
+  for (int row = 0; row < 6; ++row) {
+    for (int col = 0; col < 4; ++col)
+      EXPECT_EQ(storage[row][1 + col / 2].item<std::uint8_t>() >> col % 2 * 4 & 15U,
+                model::e2m1.encode((col * 6 + row) / 4.0));
+  }
+  EXPECT_EQ(storage.select(1, 0).sum().item<int>() + storage.select(1, 3).sum().item<int>(), 0);
+
+  const at::Tensor contiguous = at::empty({2, 6}, at::kFloat4_e2m1fn_x2);
+  ASSERT_OK(fp4::copy(fp4::from_torch<const f4x2, 2>(packed.t()), fp4::from_torch<f4x2, 2>(contiguous)));
+  EXPECT_TRUE(at::equal(contiguous.view(at::kByte), storage.slice(1, 1, 3).t()));
+}
+
+TEST(Torch, ReadsWithoutCopyingACopyOnWriteTensor) {
+  const at::Tensor original = at::ones({8});
+  const at::Tensor lazy = at::_lazy_clone(original);
+  EXPECT_EQ((fp4::from_torch<const float, 1>(lazy).const_data_ptr()), original.const_data_ptr());
+  EXPECT_TRUE(c10::impl::cow::is_cow_data_ptr(lazy.storage().data_ptr()));
+  fp4::from_torch<float, 1>(lazy)[0] = 5;
+  EXPECT_EQ(original[0].item<float>(), 1);
+}
+
+TEST(Torch, NamesWhatDoesNotFit) {
+  using testing::IsSubstring;
+  const at::Tensor bytes_2d = at::zeros({4, 6}, at::kByte);
+  EXPECT_PRED_FORMAT2(IsSubstring, "expected dtype Float, but the tensor has Byte",
+                      error_of([&] { return fp4::from_torch<float, 2>(bytes_2d); }));
+  EXPECT_PRED_FORMAT2(IsSubstring, "shape [4, 6]", error_of([&] { return fp4::from_torch<f4, 3>(bytes_2d); }));
+  EXPECT_PRED_FORMAT2(IsSubstring, "contiguous along the last",
+                      error_of([&] { return fp4::from_torch<f4, 2>(bytes_2d.t()); }));
+  EXPECT_PRED_FORMAT2(IsSubstring, "expected a tensor on cuda",
+                      error_of([&] { return fp4::from_torch<f4, 2>(bytes_2d, at::kCUDA); }));
+}
+
+}  // namespace

@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(fp4 GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
+  FetchContent_MakeAvailable(fp4)
+  get_property(targets DIRECTORY ${fp4_SOURCE_DIR} PROPERTY BUILDSYSTEM_TARGETS)
+  get_property(folders DIRECTORY ${fp4_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
+  if(NOT targets STREQUAL "fp4" OR folders OR FP4_INSTALL)
+    message(FATAL_ERROR "As a subproject fp4 must add only its one target")
+  endif()
+else()
+  find_package(fp4 0.1 REQUIRED)
+endif()
+
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE fp4::fp4)

@@ -1,0 +1,85 @@
+# The ways to obtain the library, each header alone, the manual's snippets, and misuses that must not compile.
+set(include_dir ${PROJECT_SOURCE_DIR}/include)
+
+function(fp4_add_package_test way tool)
+  find_program(FP4_TOOL_${way} ${tool})
+  if(NOT FP4_TOOL_${way})
+    fp4_skip_test(package_${way} "${tool} was not found")
+    return()
+  endif()
+  add_test(NAME package_${way} COMMAND ${CMAKE_COMMAND} -DWAY=${way} -DSOURCE=${PROJECT_SOURCE_DIR} -DCXX=${CMAKE_CXX_COMPILER}
+           -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${way} -P ${CMAKE_CURRENT_LIST_DIR}/check.cmake)
+  set_tests_properties(package_${way} PROPERTIES LABELS build)
+endfunction()
+fp4_add_package_test(find_package cmake)
+fp4_add_package_test(fetch_content git)
+fp4_add_package_test(pkg_config pkg-config)
+
+# Real unit tests, in several files, against the single header and nothing else.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${include_dir}/*)
+set(single_dir ${CMAKE_CURRENT_BINARY_DIR}/single)
+add_custom_command(OUTPUT ${single_dir}/fp4/fp4.hpp DEPENDS ${sources} ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUT=${single_dir}/fp4/fp4.hpp "-DHEADERS=fp4.hpp$<SEMICOLON>ostream.hpp"
+                           -P ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake)
+foreach(name core ostream)
+  file(CONFIGURE OUTPUT ${single_dir}/fp4/${name}.hpp CONTENT "#include \"fp4.hpp\"\n")
+endforeach()
+add_executable(single_header_test core/cast_test.cpp core/values_test.cpp view/view_test.cpp blocks/cpu_test.cpp
+               ${single_dir}/fp4/fp4.hpp)
+target_include_directories(single_header_test PRIVATE ${single_dir})
+target_link_libraries(single_header_test PRIVATE fp4_test_support)
+add_test(NAME single_header COMMAND single_header_test)
+set_tests_properties(single_header PROPERTIES LABELS build)
+
+# Building these is the test. The opt-in headers that need a package come first in their own tests.
+add_library(must_compile OBJECT)
+target_link_libraries(must_compile PRIVATE fp4::fp4 fp4_warnings)
+set_target_properties(must_compile PROPERTIES CUDA_ARCHITECTURES 90-virtual EXPORT_COMPILE_COMMANDS OFF)
+function(fp4_must_compile name text)
+  string(MAKE_C_IDENTIFIER "${name}" file)
+  if(name MATCHES "gpu/|cuda$")
+    if(NOT fp4_cuda)
+      return()
+    endif()
+    set(file ${CMAKE_CURRENT_BINARY_DIR}/must_compile/${file}.cu)
+  else()
+    set(file ${CMAKE_CURRENT_BINARY_DIR}/must_compile/${file}.cpp)
+  endif()
+  file(CONFIGURE OUTPUT ${file} CONTENT "@text@" @ONLY)
+  target_sources(must_compile PRIVATE ${file})
+endfunction()
+
+file(GLOB_RECURSE headers RELATIVE ${include_dir} ${include_dir}/*.hpp)
+list(FILTER headers EXCLUDE REGEX "interop/(cutlass|dlpack|torch)")
+foreach(header IN LISTS headers)
+  fp4_must_compile(${header} "#include <${header}>\n")
+endforeach()
+
+# The `cpp` blocks of a page form one file, and so do its `cuda` blocks.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM name)
+  foreach(language cpp cuda)
+    file(READ ${page} rest)
+    set(code "")
+    while("${rest}" MATCHES "```${language}\n(([^`]|`[^`])*)```(.*)")
+      string(APPEND code "${CMAKE_MATCH_1}")
+      set(rest "${CMAKE_MATCH_3}")
+    endwhile()
+    if(NOT "${code}" STREQUAL "")
+      fp4_must_compile(${name}.${language} "${code}")
+    endif()
+  endforeach()
+endforeach()
+
+file(STRINGS misuse/misuse.cpp misuses REGEX "if defined")
+foreach(line IN LISTS misuses)
+  string(REGEX MATCH "defined\\(([a-z0-9_]+)\\) +// (.*)" line "${line}")
+  add_test(NAME misuse_${CMAKE_MATCH_1} COMMAND ${CMAKE_CXX_COMPILER} -std=c++17 -fsyntax-only -D${CMAKE_MATCH_1}=${CMAKE_MATCH_1}
+           -I${include_dir} ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
+  set_tests_properties(misuse_${CMAKE_MATCH_1} PROPERTIES LABELS build PASS_REGULAR_EXPRESSION "error[^\n]*${CMAKE_MATCH_2}")
+endforeach()
+# With no case chosen the file must compile, so the cases fail for their own reasons.
+add_library(misuse_without_a_case OBJECT misuse/misuse.cpp)
+target_link_libraries(misuse_without_a_case PRIVATE fp4::fp4 fp4_warnings)
