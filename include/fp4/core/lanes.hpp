@@ -45,6 +45,15 @@ FP4_HOST_DEVICE constexpr To convert_lane(From from, Rounding rounding) noexcept
   }
 }
 
+/// Inside an outer loop, g++ 12 can give the two arrays of a vectorized loop one stack slot, as it does for AArch64 at
+/// -O2. Naming both in one statement shows it that they are alive together.
+template <class A, class B>
+FP4_HOST_DEVICE void keep_apart([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__)
+  asm volatile("" : : "m"(a), "m"(b));
+#endif
+}
+
 template <class To, class From, int N, class Rounding>
 FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from, const Rounding& rounding) noexcept {
   if constexpr (!target::is_device && N >= 8 && is_fp4<To> != is_fp4<From>) {
@@ -54,11 +63,13 @@ FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from,
     array<uint_t<8 * size_of<wide>>, N> bits{};
     if constexpr (is_fp4<To>) {
       bits = reinterpret<decltype(bits)>(from);
+if (!is_constant_evaluated()) keep_apart(codes, bits);
       for (int lane = 0; lane < N; ++lane)
         codes[lane] = bits_of(convert_lane<To>(from_bits<From>(bits[lane]), rounding_for_lane<N>(rounding, lane)));
       return pack_codes(codes);
     } else {
       codes = spread_codes(from);
+if (!is_constant_evaluated()) keep_apart(codes, bits);
       for (int lane = 0; lane < N; ++lane)
         bits[lane] = reinterpret<uint_t<8 * size_of<To>>>(
             convert_lane<To>(from_bits<From>(codes[lane]), rounding_for_lane<N>(rounding, lane)));

@@ -106,11 +106,12 @@ class warp_exchange {
   template <bool ToBlock>
   __device__ FP4_INLINE static chunks trade(chunks x) noexcept {
     // A spare chunk after every eight keeps both access patterns free of bank conflicts.
-    __shared__ chunk memory[cta_threads / warp_lanes][chunks_per_block * (warp_lanes + warp_lanes / 8)];
-    const u32 lane = threadIdx.x % warp_lanes;
-    chunk* const by_chunk = memory[warp_in_cta()] + lane + lane / 8;
-    chunk* const by_block = memory[warp_in_cta()] + lane * chunks_per_block + lane * chunks_per_block / 8;
     constexpr int spacing = warp_lanes + warp_lanes / 8;
+    __shared__ chunk memory[cta_threads / warp_lanes * chunks_per_block * spacing];
+    const u32 first_by_chunk = threadIdx.x / warp_lanes * warp_lanes * chunks_per_block + threadIdx.x % warp_lanes;
+    const u32 first_by_block = threadIdx.x * chunks_per_block;
+    chunk* const by_chunk = memory + (first_by_chunk + first_by_chunk / 8);
+    chunk* const by_block = memory + (first_by_block + first_by_block / 8);
     __syncwarp();
     FP4_UNROLL
     for (int i = 0; i < chunks_per_block; ++i) store_aligned(ToBlock ? by_chunk + i * spacing : by_block + i, x[i]);
