@@ -20,7 +20,7 @@ void linear(cublasLtHandle_t handle, const fp4::nvfp4_const_view& x, const fp4::
   cublasLtMatmulDesc_t product = nullptr;
   check(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(cublasLtMatmulDescSetAttribute(product, attribute, &value, sizeof value));
+    check(cublasLtMatmulDescSetAttribute(product, attribute, static_cast<const void*>(&value), sizeof value));
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3);

@@ -37,7 +37,7 @@ TEST_P(Blocks, DynamicQuantizeReplaysInAGraph) {
 /// Two threads share each block, and some threads have no work before the barrier.
 __global__ void quantize_in_halves(const bf16* x, fp4::nvfp4_view target) {
   const index_t col = 8 * threadIdx.x;
-  const unsigned working = __ballot_sync(~0U, col < target.cols());
+  const unsigned working = __ballot_sync(~0U, col < target.cols() ? 1 : 0);
   if (col < target.cols()) {
     const auto values = fp4::load_aligned<fp4::vec<bf16, 8>>(x + col);
     const float own = fp4::amax(values);

@@ -52,8 +52,8 @@ def seconds(quantize: Callable[[torch.Tensor], object], weights: list[torch.Tens
     return min(times)
 
 
-@torch.no_grad()
 def main() -> int:
+    torch.set_grad_enabled(False)
     torch.utils.cpp_extension.load(
         "fp4_example",
         [str(HERE / "extension.cpp")],
@@ -73,9 +73,8 @@ def main() -> int:
     ours = seconds(lambda weight: torch.ops.fp4.quantize(weight, "nvfp4.torchao"), weights)
     theirs = seconds(by_torchao, weights)
     print(f"{len(matrices)} matrices have torchao's bytes, and torchao decodes their min_error tensors.")
-    print(
-        f"{len(weights)} layers, {torch.get_num_threads()} threads: {ours:.4f} s, torchao {theirs:.3f} s, {theirs / ours:.0f}x\n"
-    )
+    threads = torch.get_num_threads()
+    print(f"{len(weights)} layers, {threads} threads: {ours:.4f} s, torchao {theirs:.3f} s, {theirs / ours:.0f}x\n")
 
     tokens = AutoTokenizer.from_pretrained(MODEL)(
         " ".join((HERE / "text.txt").read_text().split()), return_tensors="pt"

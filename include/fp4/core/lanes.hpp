@@ -63,13 +63,13 @@ FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from,
     array<uint_t<8 * size_of<wide>>, N> bits{};
     if constexpr (is_fp4<To>) {
       bits = reinterpret<decltype(bits)>(from);
-if (!is_constant_evaluated()) keep_apart(codes, bits);
+      if (!is_constant_evaluated()) keep_apart(codes, bits);
       for (int lane = 0; lane < N; ++lane)
         codes[lane] = bits_of(convert_lane<To>(from_bits<From>(bits[lane]), rounding_for_lane<N>(rounding, lane)));
       return pack_codes(codes);
     } else {
       codes = spread_codes(from);
-if (!is_constant_evaluated()) keep_apart(codes, bits);
+      if (!is_constant_evaluated()) keep_apart(codes, bits);
       for (int lane = 0; lane < N; ++lane)
         bits[lane] = reinterpret<uint_t<8 * size_of<To>>>(
             convert_lane<To>(from_bits<From>(codes[lane]), rounding_for_lane<N>(rounding, lane)));

@@ -86,7 +86,7 @@ class alignas(detail::vec_alignment<T, N>) vec {
   FP4_HOST_DEVICE constexpr void set(int lane, const T& value) noexcept { storage_.set(lane, value); }
 
  private:
-  detail::lane_storage<T, N> storage_;
+  detail::lane_storage<T, N> storage_;  // NOLINT(modernize-use-default-member-init): a vec is trivial
 };
 
 using float4_e2m1fn_x2 = vec<float4_e2m1fn, 2>;

@@ -11,7 +11,7 @@ namespace detail {
 namespace {
 
 /// Below this many elements an operation neither splits nor minds the caches.
-inline constexpr i64 small_count = 1 << 16;
+inline constexpr i64 small_count = 1 << 17;
 
 /// The axis to split among threads: the outermost that is long enough, or else the longest.
 template <int Capacity>

@@ -24,7 +24,7 @@ class matvec_worker {
   /// `in` and `out` have `Batch` rows at most.
   template <class In, class Out>
   void multiply(const view<In, 2>& in, const view<Out, 2>& out, i64 first_row, i64 end_row) noexcept {
-    const double global = cast<double>(weights_.tensor_scale().multiplier());
+    const auto global = cast<double>(weights_.tensor_scale().multiplier());
     const i64 cols = weights_.cols();
     for (i64 top = first_row; top < end_row; top += band_rows) {
       const i64 rows = smaller(band_rows, end_row - top);

@@ -54,16 +54,29 @@ void transpose_one_tile(place<const T> source, i64 source_pitch, place<T> target
   if (!direct) copy_rows(out.template start<const T>(), side, target, target_pitch, cols, rows);
 }
 
+/// A tile's rows are each in another page, where no hardware prefetcher finds them.
+template <class T>
+FP4_INLINE void prefetch_tile([[maybe_unused]] place<T> corner, [[maybe_unused]] i64 pitch) noexcept {
+#if defined(__GNUC__)
+  for (i64 row = 0; row < tile_side<T>; ++row) __builtin_prefetch((corner + row * pitch).bytes, is_const<T> ? 0 : 1, 2);
+#endif
+}
+
 template <class T>
 void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
                      i64 cols) noexcept {
   constexpr i64 side = tile_side<T>;
   // Tiles go in squares, so that neighbouring cache lines of both sides are used while they are still near.
   constexpr i64 square = 4 * side;
+  const bool large = traffic::of(bytes_of<T>(rows * cols), 0).prefetch;
   for (i64 top = 0; top < rows; top += square) {
     for (i64 left = 0; left < cols; left += square) {
       for (i64 row = top; row < smaller(top + square, rows); row += side) {
         for (i64 col = left; col < smaller(left + square, cols); col += side) {
+          if (large && row + side <= rows && col + 2 * side <= cols) {
+            prefetch_tile(source + (row * source_pitch + col + side), source_pitch);
+            prefetch_tile(target + ((col + side) * target_pitch + row), target_pitch);
+          }
           transpose_one_tile(source + (row * source_pitch + col), source_pitch, target + (col * target_pitch + row),
                              target_pitch, smaller(side, rows - row), smaller(side, cols - col));
         }

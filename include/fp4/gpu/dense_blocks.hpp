@@ -48,8 +48,8 @@ dense_plan plan_dense(const view<T, 3>& wide, const Scaled& scaled) noexcept {
     plan.scale_stride = static_cast<u32>(128 * grid.padded_blocks);
   }
   // More rounds spread a thread's set-up more thinly, as long as enough CTAs remain to fill any GPU several times.
-  plan.rounds =
-      static_cast<u32>(smaller<i64>(FP4_TUNE_ROUNDS, 1 + plan.blocks * scaled.extent(0) / (4096 * cta_threads)));
+  constexpr i64 max_rounds = 8;
+  plan.rounds = static_cast<u32>(smaller<i64>(max_rounds, 1 + plan.blocks * scaled.extent(0) / (4096 * cta_threads)));
   return plan;
 }
 
@@ -107,7 +107,7 @@ class warp_exchange {
   __device__ FP4_INLINE static chunks trade(chunks x) noexcept {
     // A spare chunk after every eight keeps both access patterns free of bank conflicts.
     constexpr int spacing = warp_lanes + warp_lanes / 8;
-    __shared__ chunk memory[cta_threads / warp_lanes * chunks_per_block * spacing];
+    __shared__ chunk memory[cta_warps * chunks_per_block * spacing];
     const u32 first_by_chunk = threadIdx.x / warp_lanes * warp_lanes * chunks_per_block + threadIdx.x % warp_lanes;
     const u32 first_by_block = threadIdx.x * chunks_per_block;
     chunk* const by_chunk = memory + (first_by_chunk + first_by_chunk / 8);

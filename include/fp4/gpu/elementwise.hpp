@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(cta_threads)
     apply_transposed(const elementwise_job<Op, Capacity> job, i64 tile_count) {
   using from = typename Op::from;
   using to = typename Op::to;
-  constexpr int warps = cta_threads / warp_lanes;
+
   // Line `j * 32 + lane` has the codes at index `lane * 8 + j` of axis 1. With the padding, no access has a bank
   // conflict.
   __shared__ u32 tile[tile_length][warp_lanes + 1];
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(cta_threads)
                        is_aligned_for<8>(source + down.step.source) && is_aligned_for<8>(target) &&
                        is_aligned_for<8>(target + across.step.target);
 
-    for (int group = warp_in_cta(); 8 * group < rows; group += warps) {
+    for (int group = warp_in_cta(); 8 * group < rows; group += cta_warps) {
       array<vec<from, 8>, 8> x{};
       const place<const from> first = source + 8 * group * down.step.source;
       if (plain) {
@@ -163,10 +163,10 @@ __global__ void __launch_bounds__(cta_threads)
     if (plain) {
       u8* out = (target + (warp_in_cta() * across.step.target + 8 * lane)).bytes;
 #pragma unroll 8
-      for (int i = 0; i < warp_lanes; ++i, out += warps / 2 * nibbles_of<to> * across.step.target)
+      for (int i = 0; i < warp_lanes; ++i, out += cta_warps / 2 * nibbles_of<to> * across.step.target)
         store_aligned(out, finish(tile[warp_in_cta() * warp_lanes + i][lane]));
     } else {
-      for (int col = warp_in_cta(); col < cols; col += warps) {
+      for (int col = warp_in_cta(); col < cols; col += cta_warps) {
         const u32* line = tile[col % 8 * warp_lanes + col / 8];
         const place<to> row = target + col * across.step.target;
         const int lead = is_packed<to> ? nibbles_past<4>(row) : 0;

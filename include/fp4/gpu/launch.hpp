@@ -15,6 +15,7 @@ namespace {
 inline constexpr int warp_lanes = 32;
 inline constexpr unsigned whole_warp = 0xFFFFFFFF;
 inline constexpr int cta_threads = 256;
+inline constexpr int cta_warps = cta_threads / warp_lanes;
 inline constexpr i64 max_grid_x = 0x7FFFFFFF;
 inline constexpr i64 max_grid_y = 0xFFFF;
 
@@ -43,16 +44,4 @@ __device__ FP4_INLINE i64 threads_in_grid() noexcept { return i64{gridDim.x} * c
 }  // namespace
 }  // namespace detail
 FP4_END_NAMESPACE
-#endif
-#ifndef FP4_TUNE_ROUNDS
-#define FP4_TUNE_ROUNDS 8
-#endif
-#ifndef FP4_TUNE_AMAX
-#define FP4_TUNE_AMAX 2048
-#endif
-#ifndef FP4_TUNE_MATVEC_CTAS
-#define FP4_TUNE_MATVEC_CTAS 3
-#endif
-#ifndef FP4_TUNE_WARPS
-#define FP4_TUNE_WARPS(b) 8
 #endif

@@ -15,7 +15,6 @@ namespace {
 /// The rows of a CTA, and the columns that a warp takes at a time.
 inline constexpr int rows_per_band = 16;
 inline constexpr int strip_cols = 256;
-inline constexpr int max_band_warps = 8;
 
 template <class In>
 inline constexpr int terms_of = (format_of<In>::mantissa_bits + e8m7::mantissa_bits + 1) / (e8m7::mantissa_bits + 1);
@@ -47,8 +46,7 @@ __device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& j
   constexpr int size = 16;
   const auto& weights = job.weights;
   const tensor_scale global = weights.tensor_scale();
-  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows());
-       row += blockDim.x / warp_lanes) {
+  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows()); row += cta_warps) {
     const auto codes = start_of<const float4_e2m1fn>(weights.qdata()) + row * weights.qdata().stride(0);
     for (i64 vector = first_vector; vector < first_vector + vector_count; ++vector) {
       float sum = 0;
@@ -112,13 +110,12 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   constexpr int terms = terms_of<In>;
   constexpr int scales_per_chunk = 32 / Scheme::block_size;
   // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
-  __shared__ vec<u32, 4> columns[max_band_warps][8][strip_cols / 8 + 4];
-  __shared__ float partial_sums[max_band_warps][8][rows_per_band];
+  __shared__ vec<u32, 4> columns[cta_warps][8][strip_cols / 8 + 4];
+  __shared__ float partial_sums[cta_warps][8][rows_per_band];
   const auto& weights = job.weights;
   const int lane = lane_in_warp();
   const int g = lane / 4;
   const int t = lane % 4;
-  const auto warps = static_cast<int>(blockDim.x / warp_lanes);
 
   // Scales of one row come in fours, which lie 4 bytes apart or a tile apart.
   const int scale_step = weights.layout() == scale_layout::swizzled ? swizzled_scale_step : 4;
@@ -143,8 +140,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
     }
     FP4_UNROLL
     for (int r = 0; r < 2; ++r) {
-      codes[r] += warps * (strip_cols / 2);
-      scales[r] += warps * (strip_cols / Scheme::block_size / 4) * scale_step;
+      codes[r] += cta_warps * (strip_cols / 2);
+      scales[r] += cta_warps * (strip_cols / Scheme::block_size / 4) * scale_step;
     }
     return fetched;
   };
@@ -160,7 +157,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
 
   array<float, 4> totals{};
   const vec<u32, 4>* own_column = columns[warp_in_cta()][smaller(g, vector_count * terms - 1)];
-  for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += warps * strip_cols) {
+  for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += cta_warps * strip_cols) {
     const strip current = next;
     __syncwarp();
     for (int v = 0; v < vector_count; ++v) {
@@ -170,7 +167,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
         store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest));
     }
     __syncwarp();
-    next = fetch(col + warps * strip_cols);
+    next = fetch(col + cta_warps * strip_cols);
 
     // Tensor cores cut their sums short rather than rounding them, so each strip starts from zero.
     array<array<float, 4>, 2> sums{};
@@ -202,10 +199,10 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   FP4_UNROLL
   for (int i = 0; i < 4; ++i) partial_sums[warp_in_cta()][2 * t + i % 2][g + 8 * (i / 2)] = totals[i];
   __syncthreads();
-  for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += static_cast<int>(blockDim.x)) {
+  for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += cta_threads) {
     float sum = 0;
     for (int term = terms - 1; term >= 0; --term) {
-      for (int warp = 0; warp < warps; ++warp)
+      for (int warp = 0; warp < cta_warps; ++warp)
         sum += partial_sums[warp][i / rows_per_band * terms + term][i % rows_per_band];
     }
     const float result =
@@ -216,8 +213,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
 }
 
 template <class Scheme, class In, class Out, bool Aligned, class Ops = ptx>
-__global__ void __launch_bounds__(max_band_warps* warp_lanes, FP4_TUNE_MATVEC_CTAS)
-    multiply_band(const matvec_job<Scheme, In, Out> job) {
+__global__ void __launch_bounds__(cta_threads, 3) multiply_band(const matvec_job<Scheme, In, Out> job) {
   const i64 top = i64{blockIdx.x} * rows_per_band;
   const i64 first_vector = i64{blockIdx.y} * vectors_per_pass<In>;
   const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
@@ -257,13 +253,12 @@ static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<
   if (bands > max_grid_x) return status::failure("too many rows for one launch; slice the weights");
   const auto kernel = suits_tensor_cores<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
                                                           : multiply_band<Scheme, value, Out, false>;
-  // Few bands need many warps each to fill the GPU. Otherwise fewer warps, with more strips each, waste less.
-  const int warps = FP4_TUNE_WARPS(bands);
+
   const i64 batch = with_rank<2>(in).extent(0);
   return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
     const i64 first = begin * vectors_per_pass<value>;
     const i64 last = smaller(end * vectors_per_pass<value>, batch);
-    return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), warps * warp_lanes, stream,
+    return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), cta_threads, stream,
                   {weights, with_rank<2>(in).slice(0, first, last), with_rank<2>(result).slice(0, first, last)});
   });
 }

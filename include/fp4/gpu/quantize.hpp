@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(cta_threads)
                                                              (i - row * chunks) * n, inner.extent, inner.step.source)));
   }
 
-  __shared__ u32 by_warp[cta_threads / warp_lanes];
+  __shared__ u32 by_warp[cta_warps];
   for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
     largest = larger(largest, __shfl_xor_sync(whole_warp, largest, distance));
   if (lane_in_warp() == 0) by_warp[warp_in_cta()] = largest;
@@ -171,8 +171,9 @@ status launch_amax(const view<const T, 3>& source, tensor_scale* results, cudaSt
   const status cleared =
       status_of(cudaMemsetAsync(results, 0, static_cast<u64>(source.extent(0)) * sizeof *results, stream));
   if (!cleared.ok() || source.empty()) return cleared;
+  constexpr i64 max_ctas = 2048;  // each ends with an atomic on one word
   const i64 ctas =
-      smaller<i64>(divide_up(source[0].size(), chunks_per_thread * chunk_lanes<lane> * cta_threads), FP4_TUNE_AMAX);
+      smaller<i64>(divide_up(source[0].size(), chunks_per_thread * chunk_lanes<lane> * cta_threads), max_ctas);
   return launch(find_amax<lane>, grid_of(grid_for(ctas), source.extent(0)), cta_threads, stream,
                 start_of<const lane>(source), make_walk(source[0], source[0], false), source.stride(0), results);
 }

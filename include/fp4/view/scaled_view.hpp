@@ -120,7 +120,7 @@ class scaled_view {
     for (index_t i = caller; spare_rows != 0 && i < 128 * detail::divide_up(lead + own.padded_blocks, 4);
          i += callers) {
       // The scales of a row lie together in fours.
-      const index_t first = detail::larger<index_t>(i / 128 * 4 - lead, 0);
+      const auto first = detail::larger<index_t>(i / 128 * 4 - lead, 0);
       const index_t count = detail::smaller(i / 128 * 4 - lead + 4, own.padded_blocks) - first;
       if (i % 128 < spare_rows)
         store_partial(&own(rows() + i % 128, first), vec<typename Scheme::scale_type, 4>{}, count);

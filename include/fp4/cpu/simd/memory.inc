@@ -5,8 +5,8 @@ template <i64 Bytes, i64 Distance = 4096>
 FP4_SIMD void prefetch(const u8* source) noexcept {
   FP4_SIMD_UNROLL
   for (i64 at = 0; at < Bytes; at += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(
-        address_of(source) + static_cast<u64>(Distance + at)));  // NOLINT(performance-no-int-to-ptr)
+    const u64 ahead = address_of(source) + static_cast<u64>(Distance + at);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
   }
 }
 

@@ -132,14 +132,12 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
   alignas(width) float factors[scales_ahead / size];
   u32v without_codes{};
   for (i64 i = 0; i < count; i += group_size<Scheme>) {
-    if (read_ahead)
-      prefetch<bytes_of<T>(group_size<Scheme>) / 4, 2 * bytes_of<T>(scales_ahead)>(source + bytes_of<T>(i) / 4);
+    if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 4, 8192>(source + bytes_of<T>(i) / 4);
     without_codes |= scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size, factors + i / size);
   }
   for (i64 i = 0; i < count; i += step) {
     // Each stage asks for a share of what is to come, as it has a share of the time, which keeps the memory busy.
-    if (read_ahead)
-      prefetch<bytes_of<T>(step) * 3 / 4, 2 * bytes_of<T>(scales_ahead)>(source + bytes_of<T>(count + 3 * i) / 4);
+    if (read_ahead) prefetch<bytes_of<T>(step) * 3 / 4, 8192>(source + bytes_of<T>(count + 3 * i) / 4);
     const u8* in = source + bytes_of<T>(i);
     write(codes + i / 2,
           join_nibbles(encode_scaled<T, rule_type, size>(in, factors + i / size, 0, rounding, {index + i, 1}),
@@ -155,13 +153,14 @@ template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source,
                                  u8* codes, u8* scales, i64 count, i64 index, traffic hint) noexcept {
   constexpr i64 group = group_size<Scheme>;
+  const i64 longest_piece = hint.prefetch ? 4096 / size_of<T> : scales_ahead;  // half of what is read ahead
   short_step<bytes_of<T>(group)> last_source;
   short_step<group / 2> last_codes;
   short_step<float_lanes> last_scales;
   for (i64 done = 0; done < count;) {
     const i64 left = count - done;
     const bool whole = left >= group;
-    const i64 piece = whole ? smaller(left - left % group, scales_ahead) : group;
+    const i64 piece = whole ? smaller(left - left % group, longest_piece) : group;
     const u8* in = source + bytes_of<T>(done);
     u8* own_scales = scales + done / Scheme::block_size;
     quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)),

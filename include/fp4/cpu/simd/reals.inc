@@ -11,11 +11,7 @@ struct reals {
   FP4_TARGET explicit reals(const f32v& x) noexcept : lanes(x) {}
   FP4_TARGET explicit reals(const i32v& x) noexcept : lanes(as<f32v>(x)) {}
   FP4_TARGET reals(const reals& other) noexcept : lanes(other.lanes) {}  // NOLINT(modernize-use-equals-default)
-  FP4_TARGET reals& operator=(
-      const reals& other) noexcept {  // NOLINT(modernize-use-equals-default,bugprone-unhandled-self-assignment)
-    lanes = other.lanes;
-    return *this;
-  }
+  reals& operator=(const reals&) noexcept = default;
 
   [[nodiscard]] FP4_SIMD i32v bits() const noexcept { return as<i32v>(lanes); }
 };

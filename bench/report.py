@@ -1,0 +1,176 @@
+#!/usr/bin/env python3
+"""Reruns the comparisons and rewrites the tables and the plot of docs/performance.md.
+
+    bench/report.py cpu instructions gpu
+
+Each word names a section. `--from FILE` takes a benchmark's saved output instead of running it.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs/performance.md"
+PEERS = ["cuda_fp4.h", "CUTLASS", "plain C++", "cuBLAS bf16"]
+CPU_CASES = "/(256x256|8192x8192|4096x4096|65536x4096|-O2|-O3 native|1x32)/"
+
+# G elements/s by case and contender. A case is "<operation>/<size>".
+Rates = dict[str, dict[str, float]]
+
+
+def parse(output: str) -> Rates:
+    rates: Rates = {}
+    for case, contender, rate in re.findall(r"^(\S.*?/.*?)  +(\S.*?) +([\d.]+) G/s", output, re.MULTILINE):
+        rates.setdefault(case, {})[contender] = float(rate)
+    return rates
+
+
+def run(program: str, *arguments: str) -> str:
+    subprocess.run(["cmake", "--preset", "bench"], cwd=ROOT, check=True)
+    subprocess.run(["cmake", "--build", "build/bench", "--target", program], cwd=ROOT, check=True)
+    return subprocess.run(
+        [ROOT / "build/bench/bench" / program, *arguments], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "".join("| " + " | ".join(line) + " |\n" for line in lines) + "\n"
+
+
+def figure(rate: float) -> str:
+    return f"{rate:.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def share(rates: dict[str, float], contender: str = "fp4") -> str:
+    return f"{figure(rates[contender])} ({100 * rates[contender] / rates['limit']:.0f}%)" if contender in rates else ""
+
+
+def lead(rates: dict[str, float], peers: list[str] = PEERS) -> str:
+    """How many times faster fp4 is than the best of the peers that ran."""
+    found = [(rates[peer], peer) for peer in peers if peer in rates]
+    return f"{figure(rates['fp4'] / max(found)[0])}x {max(found)[1]}" if found else ""
+
+
+def operations(rates: Rates, size: str, pattern: str) -> list[str]:
+    return [case.split("/")[0] for case in rates if case.endswith(f"/{size}") and re.match(pattern, case)]
+
+
+def variants(rates: Rates, size: str, pattern: str, names: list[str]) -> str:
+    rows = [
+        [op, *(share(rates[f"{op}/{size}"], f"fp4 {name}".strip()) for name in names)]
+        for op in operations(rates, size, pattern)
+    ]
+    return table([size, *(name or "plain" for name in names)], rows)
+
+
+def cpu_section(rates: Rates) -> str:
+    rows = []
+    for op in operations(rates, "256x256", "convert|quantize|dequantize"):
+        small, large = rates[f"{op}/256x256"], rates[f"{op}/8192x8192"]
+        rows.append([op, share(small), share(large), share(small, "fp4 avx2"), share(large, "fp4 avx2"), lead(small)])
+    text = table(["", "256x256", "8192x8192", "AVX2, 256x256", "AVX2, 8192x8192", "Lead at 256x256"], rows)
+    for size in ("256x256", "8192x8192"):
+        text += variants(rates, size, "copy", ["", "shifted", "transposed", "trunc", "equal"])
+    text += variants(rates, "8192x8192", "forms", ["misaligned", "sliced", "transposed", "upward", "stochastic"])
+    text += variants(
+        rates,
+        "8192x8192",
+        "(de)?quantize .* (float|bf16)",
+        ["swizzled", "dynamic", "min_error", "misaligned", "transposed"],
+    )
+    for size in ("4096x4096", "65536x4096"):
+        text += variants(rates, size, "matvec", ["", "swizzled", "batch of 4", "2 threads", "avx2"])
+    rows = [
+        [
+            op,
+            *(
+                f"{figure(rates[case]['fp4'])}, {lead(rates[case], PEERS[:1])}"
+                for case in (f"{op}/-O2", f"{op}/-O3 native")
+            ),
+        ]
+        for op in operations(rates, "-O2", "cast loop")
+    ]
+    text += table(["", "-O2", "-O3 -march=native"], rows)
+    small_calls = {op: rates[f"{op}/1x32"] for op in operations(rates, "1x32", "convert")}
+    return text + table(
+        ["32 elements", "ns a call", "Lead"],
+        [[op, f"{32 / r['fp4']:.0f}", lead(r, PEERS[:1])] for op, r in small_calls.items()],
+    )
+
+
+def gpu_section(rates: Rates) -> str:
+    rows = []
+    for op in operations(rates, "16384x16384", "convert [^,]*/|copy|quantize|dequantize|dynamic"):
+        large = rates[f"{op}/16384x16384"]
+        rows.append(
+            [
+                op,
+                share(large),
+                share(large, "fp4 swizzled"),
+                share(rates[f"{op}/4096x4096"]),
+                share(rates[f"{op}/10007x9999"]),
+                lead(large),
+            ]
+        )
+    text = table(["", "16384x16384", "swizzled", "4096x4096", "10007x9999", "Lead at 16384x16384"], rows)
+    names = ["fp4", "fp4 float", "fp4 swizzled", "fp4 batch of 8"]
+    rows = [
+        [case.replace("/", ", "), *(share(r, name) for name in names), lead(r)]
+        for case, r in rates.items()
+        if "matvec" in case
+    ]
+    return text + table(["", "bf16 input", "float input", "swizzled", "batch of 8", "Lead"], rows)
+
+
+def plot(rates: Rates) -> str:
+    """Bars for fp4 and the best peer, as shares of the limit, for the conversions in cache."""
+    cases = [(op, rates[f"{op}/256x256"]) for op in operations(rates, "256x256", "convert (?!.*double)")]
+    parts = [
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="10" y="20">G elements/s in cache; the full width is the limit</text>',
+    ]
+    for i, (op, case) in enumerate(cases):
+        best = max((case[peer], peer) for peer in PEERS if peer in case)
+        parts.append(f'<text x="10" y="{54 + 40 * i}">{op.removeprefix("convert ")}</text>')
+        for top, colour, (rate, name) in ((34 + 40 * i, "#1f6feb", (case["fp4"], "fp4")), (50 + 40 * i, "#999", best)):
+            width = 400 * rate / case["limit"]
+            parts.append(f'<rect x="110" y="{top}" width="{width:.0f}" height="14" fill="{colour}"/>')
+            parts.append(f'<text x="{116 + width:.0f}" y="{top + 12}">{name} {figure(rate)}</text>')
+    size = f'width="640" height="{40 + 40 * len(cases)}" font-family="sans-serif" font-size="13"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n' + "\n".join(parts) + "\n</svg>\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "instructions"])
+    parser.add_argument("--from", dest="saved", type=Path)
+    parser.add_argument("--cutlass", help="CUTLASS's include folder, for the instruction counts")
+    options = parser.parse_args()
+
+    for section in options.sections:
+        if section == "instructions":
+            command = [
+                sys.executable,
+                str(ROOT / "bench/instructions/count.py"),
+                *(["--cutlass", options.cutlass] if options.cutlass else []),
+            ]
+            text = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip() + "\n\n"
+        else:
+            arguments = [f"--benchmark_filter={CPU_CASES}"] if section == "cpu" else []
+            output = options.saved.read_text() if options.saved else run(f"bench_{section}", *arguments)
+            if not (rates := parse(output)):
+                sys.exit(f"bench_{section} measured nothing: {output}")
+            text = f"These ran on {output.splitlines()[0].removeprefix('# ')}.\n\n"
+            text += cpu_section(rates) if section == "cpu" else gpu_section(rates)
+            if section == "cpu":
+                (ROOT / "docs/performance.svg").write_text(plot(rates))
+        before, rest = PAGE.read_text().split(f"<!-- {section} -->\n")
+        PAGE.write_text(f"{before}<!-- {section} -->\n{text}{rest[rest.index('<!-- end -->') :]}")
+
+
+if __name__ == "__main__":
+    main()
