@@ -62,7 +62,7 @@ FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>&
   }
   FP4_UNROLL
   for (int lane = 0; lane < (Rule::signed_zero ? 0 : N); ++lane) {
-    x[lane] = bit_cast<float>(bits_of(x[lane]) == e8m23::sign_mask ? 0 : bits_of(x[lane]));
+    x[lane] = bit_cast<float>(exact_bits(x[lane]) == e8m23::sign_mask ? 0 : bits_of(x[lane]));
   }
   return cast<vec<float4_e2m1fn, N>>(x, rounding);
 }
@@ -95,8 +95,7 @@ template <class T, int N>
   using namespace detail;
   check_block_element<T>();
   using format = format_of<T>;
-  // max.xorsign.abs, for bfloat16, came with sm_86.
-  if constexpr (format::width == 16 && N % 2 == 0 && target::arch >= (is_same<format, e8m7> ? 86 : 80)) {
+  if constexpr (format::width == 16 && N % 2 == 0 && target::has_bfloat16) {
     if (!is_constant_evaluated())
       return bit_cast<float>(magnitude_of<e8m23>(bits_of(amax_of_pairs<ptx, format>(to_words(values)))));
   }

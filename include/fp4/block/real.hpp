@@ -24,7 +24,7 @@ struct real {
   constexpr real() noexcept = default;
   FP4_HOST_DEVICE constexpr real(float number) noexcept : value(number) {}
 
-  [[nodiscard]] FP4_HOST_DEVICE constexpr i32 bits() const noexcept { return bit_cast<i32>(value); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr i32 bits() const noexcept { return static_cast<i32>(exact_bits(value)); }
 
   // clang-format off
   FP4_HOST_DEVICE friend constexpr real operator+(real a, real b) noexcept { return exactly<operation::add>(a.value, b.value); }

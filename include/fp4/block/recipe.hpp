@@ -82,7 +82,7 @@ struct scale_rule<nvfp4, Recipe> {
   FP4_HOST_DEVICE static constexpr scale_rule from_amax(float amax) noexcept {
     scale_rule rule(tensor_scale::from_amax(amax));
     if constexpr (is_transformer_engine) {
-      if (bits_of(amax) == 0) return rule;
+      if (exact_bits(amax) == 0) return rule;
       const float inverse = over(largest_code * largest_e4m3, amax);
       rule.use_inverse(inverse);
       // Where TransformerEngine's quotient overflows, the stored scale follows the one that the codes were made with.

@@ -52,7 +52,7 @@ class tensor_scale {
   /// block scale. A tensor of zeros gets a multiplier of 1.
   [[nodiscard]] FP4_HOST_DEVICE static constexpr tensor_scale from_amax(float amax) noexcept {
     const float multiplier = detail::over(amax, detail::largest_code * detail::largest_e4m3);
-    return from_multiplier(detail::magnitude_of<e8m23>(detail::bits_of(multiplier)) == 0 ? 1.0F : multiplier);
+    return from_multiplier(detail::magnitude_of<e8m23>(detail::exact_bits(multiplier)) == 0 ? 1.0F : multiplier);
   }
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr float multiplier() const noexcept { return multiplier_; }
@@ -60,7 +60,7 @@ class tensor_scale {
 
   /// Whether it is positive and finite.
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept {
-    return detail::bits_of(multiplier_) - 1 < e8m23::max_finite;
+    return detail::exact_bits(multiplier_) - 1 < e8m23::max_finite;
   }
 
  private:

@@ -21,6 +21,20 @@ FP4_HOST_DEVICE void hide([[maybe_unused]] Real& value) noexcept {
 #endif
 }
 
+FP4_HOST_DEVICE void hide([[maybe_unused]] u32& bits) noexcept {
+#if defined(__clang__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+  asm("" : "+r"(bits));
+#endif
+}
+
+/// The bits of a float that may be subnormal. clang would turn a test of them for zero back into a float comparison,
+/// which flush-to-zero changes.
+FP4_HOST_DEVICE constexpr u32 exact_bits(float x) noexcept {
+  u32 bits = bit_cast<u32>(x);
+  if (!is_constant_evaluated()) hide(bits);
+  return bits;
+}
+
 template <operation Operation, class Real>
 FP4_HOST_DEVICE constexpr Real operate(Real a, Real b) noexcept {
   if (!is_constant_evaluated()) {
@@ -81,10 +95,10 @@ FP4_HOST_DEVICE constexpr float exactly(float a, float b) noexcept {
       if (magnitude_of<e8m23>(bit_cast<u32>(result)) - tiny <= e8m23::max_finite - tiny) return result;
       // Zeros are common, and with a normal number beside them they need no second look either.
       const u32 other = magnitude_of<e8m23>(bit_cast<u32>(b));
-      if (magnitude_of<e8m23>(bit_cast<u32>(a)) == 0 && other - tiny <= e8m23::max_finite - tiny) return result;
+      if (magnitude_of<e8m23>(exact_bits(a)) == 0 && other - tiny <= e8m23::max_finite - tiny) return result;
     }
   }
-  return bit_cast<float>(operate_through_double<Operation>(bit_cast<u32>(a), bit_cast<u32>(b)));
+  return bit_cast<float>(operate_through_double<Operation>(exact_bits(a), exact_bits(b)));
 }
 
 }  // namespace detail

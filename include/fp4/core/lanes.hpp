@@ -92,13 +92,27 @@ FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from,
   }
 }
 
-/// Whether the GPU converts a pair of `From` to nearest `To` with an instruction or two.
+/// Whether the GPU converts a pair of `From` to nearest `To` with a few instructions.
 template <class Ops, class To, class From>
-inline constexpr bool has_pair_instruction =
-    (is_same<To, float> && is_one_of<From, float16, bfloat16>) ||
-    (is_same<From, float> && is_one_of<To, float16, bfloat16> && Ops::has_bfloat16) ||
-    (Ops::has_e4m3_cvt &&
-     ((is_same<From, float> && is_same<To, float8_e4m3fn>) || (is_same<From, float8_e4m3fn> && is_same<To, float16>)));
+inline constexpr bool has_pair_instruction = (is_same<To, float> && is_one_of<From, float16, bfloat16>) ||
+                                             (is_same<To, float16> && is_same<From, float8_e4m3fn>) ||
+                                             (is_same<From, float> && is_one_of<To, float16, bfloat16> &&
+                                              Ops::has_bfloat16) ||
+                                             (is_same<From, float> && is_same<To, float8_e4m3fn> && Ops::has_e4m3_cvt);
+
+template <class Ops>
+FP4_HOST_DEVICE u32 e4m3_pair_to_halves(u16 pair) noexcept {
+  if constexpr (Ops::has_e4m3_cvt) {
+    return Ops::e4m3_to_halves(pair);
+  } else {
+    // The exponent gains a top bit, which is set only for NaN, where adding 1 carries into it. Then the bias changes.
+    const u32 bytes = Ops::permute(pair, 0, 0x1404);
+    const u32 magnitudes = bytes >> 1 & both_halves(0x3F80);
+    const u32 nans = (magnitudes + both_halves(0x80)) & both_halves(0x4000);
+    constexpr u32 rebias = both_halves(power_of_two<e5m10>(e5m10::bias - e4m3fn::bias));
+    return Ops::multiply_halves((bytes & both_halves(0x8000)) | magnitudes | nans, rebias);
+  }
+}
 
 template <class Ops, class To, class From>
 FP4_HOST_DEVICE vec<To, 2> convert_pair(const vec<From, 2>& x) noexcept {
@@ -108,8 +122,8 @@ FP4_HOST_DEVICE vec<To, 2> convert_pair(const vec<From, 2>& x) noexcept {
         array<float, 2>{{Ops::low_half_to_float(reinterpret<u32>(x)), Ops::high_half_to_float(reinterpret<u32>(x))}});
   } else if constexpr (is_same<From, bfloat16>) {
     return reinterpret<result>(array<u32, 2>{{reinterpret<u32>(x) << 16, reinterpret<u32>(x) & 0xFFFF0000}});
-  } else if constexpr (is_same<From, float8_e4m3fn>) {
-    return reinterpret<result>(Ops::e4m3_to_halves(reinterpret<u16>(x)));
+  } else if constexpr (sizeof(From) == 1) {
+    return reinterpret<result>(e4m3_pair_to_halves<Ops>(reinterpret<u16>(x)));
   } else if constexpr (is_same<To, float16>) {
     return reinterpret<result>(Ops::floats_to_halves(x[0], x[1]));
   } else if constexpr (is_same<To, bfloat16>) {

@@ -78,7 +78,11 @@ struct ptx : target {
   FP4_PTX_PAIR(min_abs_halves, "{.reg .b32 m; abs.f16x2 m, %1; min.f16x2 %0, m, %2;}")
   /// max(|a|, |b|) with an arbitrary sign, or NaN if either is.
   FP4_PTX_PAIR(max_abs_halves, "{.reg .b32 x, y; abs.f16x2 x, %1; abs.f16x2 y, %2; max.NaN.f16x2 %0, x, y;}")
+#if __CUDA_ARCH__ >= 860
   FP4_PTX_PAIR(max_abs_bfloats, "max.NaN.xorsign.abs.bf16x2 %0, %1, %2;")
+#else
+  FP4_PTX_PAIR(max_abs_bfloats, "{.reg .b32 x, y; abs.bf16x2 x, %1; abs.bf16x2 y, %2; max.NaN.bf16x2 %0, x, y;}")
+#endif
 
   FP4_PTX_FLOAT(add, "add.rn.f32")
   FP4_PTX_FLOAT(add_toward_zero, "add.rz.f32")
@@ -93,8 +97,8 @@ struct ptx : target {
   FP4_PTX(float, "=f", abs, (float a), "abs.f32 %0, %1;", "f"(a))
   /// 1 / a, correctly rounded if both are normal numbers: what ptxas makes of `rcp.rn`, less its test for the others.
   FP4_PTX(float, "=f", reciprocal, (float a),
-          "{.reg .f32 r, n, e; rcp.approx.ftz.f32 r, %1; neg.f32 n, %1; fma.rn.f32 e, n, r, 0f3F800000; fma.rn.f32 %0, "
-          "r, e, r;}",
+          "{.reg .f32 r, n, e; rcp.approx.ftz.f32 r, %1; neg.f32 n, %1; "
+          "fma.rn.f32 e, n, r, 0f3F800000; fma.rn.f32 %0, r, e, r;}",
           "f"(a))
   FP4_PTX(float, "=f", fma, (float a, float b, float c), "fma.rn.f32 %0, %1, %2, %3;", "f"(a), "f"(b), "f"(c))
 
@@ -112,11 +116,10 @@ struct ptx : target {
           "{.reg .b8 c; cvt.rn.satfinite.e2m1x2.f32 c, %2, %1; mov.b16 %0, {c, 0};}", "f"(a), "f"(b))
 
   // One statement per word of codes lets ptxas merge each byte into place as it converts.
-#define FP4_PTX_ENCODE(type, a, b, c, d)                                                                    \
-  "{.reg .b8 a, b, c, d; cvt.rn.satfinite.e2m1x2." type " a, " a "; cvt.rn.satfinite.e2m1x2." type " b, " b \
-  "; cvt.rn.satfinite.e2m1x2." type " c, " c "; cvt.rn.satfinite.e2m1x2." type " d, " d                     \
-  "; "                                                                                                      \
-  "mov.b32 %0, {a, b, c, d};}"
+#define FP4_PTX_CVT(type, byte, source) "cvt.rn.satfinite.e2m1x2." type " " byte ", " source "; "
+#define FP4_PTX_ENCODE(type, a, b, c, d)                                                                 \
+  "{.reg .b8 a, b, c, d; " FP4_PTX_CVT(type, "a", a) FP4_PTX_CVT(type, "b", b) FP4_PTX_CVT(type, "c", c) \
+      FP4_PTX_CVT(type, "d", d) "mov.b32 %0, {a, b, c, d};}"
   FP4_PTX(u32, "=r", floats_to_e2m1, (const array<float, 8>& x),
           FP4_PTX_ENCODE("f32", "%2, %1", "%4, %3", "%6, %5", "%8, %7"), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]),
           "f"(x[4]), "f"(x[5]), "f"(x[6]), "f"(x[7]))
@@ -149,6 +152,7 @@ struct ptx : target {
 
 #undef FP4_PTX_DECODE
 #undef FP4_PTX_ENCODE
+#undef FP4_PTX_CVT
 #undef FP4_PTX_WORD
 #undef FP4_PTX_PAIR
 #undef FP4_PTX_FLOAT
