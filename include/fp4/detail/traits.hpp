@@ -88,9 +88,14 @@ using int_t = conditional_t<Bits <= 8, i8, conditional_t<Bits <= 16, i16, condit
 
 FP4_HOST_DEVICE constexpr bool is_constant_evaluated() noexcept { return __builtin_is_constant_evaluated(); }
 
-/// By value, since device code cannot refer to a constant at namespace scope.
-template <class To, class From>
+/// Up to a word goes by value, since device code cannot refer to a constant at namespace scope.
+template <class To, class From, enable_if_t<sizeof(From) <= 4> = 0>
 FP4_HOST_DEVICE constexpr To bit_cast(From from) noexcept {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class To, class From, enable_if_t<(sizeof(From) > 4)> = 0>
+FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
 #if defined(__CUDA_ARCH__)
   // nvcc's builtin takes 8 bytes through a 64-bit integer, which it builds lane by lane.
   if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {
