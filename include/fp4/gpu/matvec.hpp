@@ -202,8 +202,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += cta_threads) {
     float sum = 0;
     for (int term = terms - 1; term >= 0; --term) {
-      for (int warp = 0; warp < cta_warps; ++warp)
-        sum += partial_sums[warp][i / rows_per_band * terms + term][i % rows_per_band];
+      for (const auto& of_warp : partial_sums) sum += of_warp[i / rows_per_band * terms + term][i % rows_per_band];
     }
     const float result =
         shift > 8 ? times(sum, times(global, two_to(shift))) : times(times(sum, global), two_to(shift));
