@@ -3,6 +3,7 @@
 
 #include "fp4/core/device_decode.hpp"
 #include "fp4/core/device_encode.hpp"
+#include "fp4/core/host_lanes.hpp"
 #include "fp4/core/spread.hpp"
 
 FP4_BEGIN_NAMESPACE
@@ -45,51 +46,19 @@ FP4_HOST_DEVICE constexpr To convert_lane(From from, Rounding rounding) noexcept
   }
 }
 
-/// Inside an outer loop, g++ 12 can give the two arrays of a vectorized loop one stack slot, as it does for AArch64 at
-/// -O2. Naming both in one statement shows it that they are alive together.
-template <class A, class B>
-FP4_HOST_DEVICE void keep_apart([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) noexcept {
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__)
-  asm volatile("" : : "m"(a), "m"(b));
-#endif
-}
-
 template <class To, class From, int N, class Rounding>
 FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from, const Rounding& rounding) noexcept {
-  if constexpr (!target::is_device && N >= 8 && is_fp4<To> != is_fp4<From>) {
-    // Compilers vectorize a loop over plain integers, with one code per byte.
-    using wide = conditional_t<is_fp4<To>, From, To>;
-    vec<u8, N> codes{};
-    array<uint_t<8 * size_of<wide>>, N> bits{};
-    if constexpr (is_fp4<To>) {
-      bits = reinterpret<decltype(bits)>(from);
-      if (!is_constant_evaluated()) keep_apart(codes, bits);
-      for (int lane = 0; lane < N; ++lane)
-        codes[lane] = bits_of(convert_lane<To>(from_bits<From>(bits[lane]), rounding_for_lane<N>(rounding, lane)));
-      return pack_codes(codes);
-    } else {
-      codes = spread_codes(from);
-      if (!is_constant_evaluated()) keep_apart(codes, bits);
-      for (int lane = 0; lane < N; ++lane)
-        bits[lane] = reinterpret<uint_t<8 * size_of<To>>>(
-            convert_lane<To>(from_bits<From>(codes[lane]), rounding_for_lane<N>(rounding, lane)));
-      return reinterpret<vec<To, N>>(bits);
-    }
-  } else if constexpr (!target::is_device && N == 2 && sizeof(vec<To, 2>) >= 2 && sizeof(To) <= 4) {
-    // And a user's loop over pairs, if each is stored as one integer.
-    using pair = uint_t<16 * size_of<To>>;
-    const pair first =
-        reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[0], rounding_for_lane<N>(rounding, 0)));
-    const pair second =
-        reinterpret<uint_t<8 * size_of<To>>>(convert_lane<To>(from[1], rounding_for_lane<N>(rounding, 1)));
-    return from_bits<vec<To, 2>>(first | second << 8 * size_of<To>);
-  } else {
-    vec<To, N> result{};
-    FP4_UNROLL
-    for (int lane = 0; lane < N; ++lane)
-      result.set(lane, convert_lane<To>(from[lane], rounding_for_lane<N>(rounding, lane)));
-    return result;
+  if constexpr (!target::is_device && is_fp4<From> && !is_fp4<To> && !is_integer<To> &&
+                is_same<Rounding, to_nearest_t>) {
+    if (!is_constant_evaluated()) return decode_on_host<To>(from);
+  } else if constexpr (is_fp4<To> && encodes_in_vectors<From, N, Rounding>) {
+    if (!is_constant_evaluated()) return encode_on_host<Rounding>(from);
   }
+  vec<To, N> result{};
+  FP4_UNROLL
+  for (int lane = 0; lane < N; ++lane)
+    result.set(lane, convert_lane<To>(from[lane], rounding_for_lane<N>(rounding, lane)));
+  return result;
 }
 
 /// Whether the GPU converts a pair of `From` to nearest `To` with a few instructions.

@@ -23,14 +23,36 @@ template <class From, class Rounding, u32 Code, bool Negative>
 inline constexpr auto e2m1_boundary = static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code,
                                                                                                          Negative));
 
+/// A comparison as 1 or 0. That of GNU vectors gives -1 or 0.
+template <class Lanes, class Comparison>
+FP4_HOST_DEVICE constexpr Lanes one_if(Comparison holds) noexcept {
+  if constexpr (is_same<Comparison, bool>) {
+    return static_cast<Lanes>(holds);
+  } else {
+    return -reinterpret_cast<Lanes>(holds);
+  }
+}
+
 /// The code of a magnitude is the number of boundaries below it. `negative` is all ones or zero.
-template <class From, class Rounding, u32... Codes, class Lane>
-FP4_HOST_DEVICE constexpr Lane count_boundaries(Lane magnitude, Lane negative) noexcept {
-  return static_cast<Lane>(
-      (static_cast<Lane>(magnitude > static_cast<Lane>(e2m1_boundary<From, Rounding, Codes, false> ^
-                                                       (negative & (e2m1_boundary<From, Rounding, Codes, false> ^
-                                                                    e2m1_boundary<From, Rounding, Codes, true>)))) +
+template <class From, class Rounding, u32... Codes, class Lanes>
+FP4_HOST_DEVICE constexpr Lanes count_boundaries(Lanes magnitude, Lanes negative) noexcept {
+  return static_cast<Lanes>(
+      (one_if<Lanes>(magnitude > static_cast<Lanes>(e2m1_boundary<From, Rounding, Codes, false> ^
+                                                    (negative & (e2m1_boundary<From, Rounding, Codes, false> ^
+                                                                 e2m1_boundary<From, Rounding, Codes, true>)))) +
        ...));
+}
+
+/// `Lanes` is the signed integer as wide as `From`, since SIMD comparisons are signed, or a GNU vector of those.
+template <class From, class Rounding, class Lanes>
+FP4_HOST_DEVICE constexpr Lanes encode_e2m1_lanes(Lanes bits) noexcept {
+  using lane = int_t<From::width>;
+  const auto magnitude = static_cast<Lanes>(bits & static_cast<lane>(From::magnitude_mask));
+  const auto negative = static_cast<Lanes>(bits >> (From::width - 1));
+  // As signed integers the negative numbers come first, and the negative NaNs, which lose their sign, after them.
+  const auto keeps_sign = one_if<Lanes>(bits <= static_cast<lane>(From::sign_mask | From::max_ordered));
+  return static_cast<Lanes>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) |
+                            (-keeps_sign & 8));
 }
 
 template <class From, class Rounding>
@@ -38,12 +60,7 @@ FP4_HOST_DEVICE constexpr u8 encode_e2m1(bits_t<From> bits) noexcept {
   if constexpr (From::width > 32) {
     return encode_e2m1<high_half<From>, Rounding>(high_half_of<From>(bits));
   } else {
-    using lane = int_t<From::width>;  // signed, as SIMD comparisons are
-    const auto magnitude = static_cast<lane>(magnitude_of<From>(bits));
-    const auto negative = static_cast<lane>(static_cast<lane>(bits) >> (From::width - 1));
-    const auto ordered = static_cast<lane>(-static_cast<lane>(magnitude <= static_cast<lane>(From::max_ordered)));
-    return static_cast<u8>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) |
-                           (negative & ordered & 8));
+    return static_cast<u8>(encode_e2m1_lanes<From, Rounding>(static_cast<int_t<From::width>>(bits)));
   }
 }
 

@@ -49,6 +49,7 @@ void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_
   using lane = lane_t<format_of<T>>;
   if constexpr (is_same<Scheme, mxfp4> && is_seeded<Rounding>) rule.allow_rounding_up();
   const traffic hint = traffic::of(bytes_of<lane>(source.size()), 0);
+  clear_padding(target);
   for_each_tile<Scheme>(source, tiles_keep_apart(target.qdata(), source), is_seeded<Rounding>,
                         [&](const block_tile<Scheme>& tile) {
                           element_run<const lane> values(source, tile);
@@ -62,24 +63,24 @@ void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_
                           codes.commit();
                           scales.commit();
                         });
-  target.zero_padding();
 }
 
-template <class Recipe, bool FindsScale, class T, class Scheme, class Rounding>
-status quantize_stack(const view<T, 3>& source, const scaled_view<Scheme, float4_e2m1fn, 3>& target,
-                      const Rounding& rounding) noexcept {
+template <class Recipe, bool FindsScale, class T, class Scheme, int Rank, class Rounding>
+FP4_INLINE void quantize_matrices(const view<const T, Rank>& source,
+                                  const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                                  const Rounding& rounding) noexcept {
   using rule = scale_rule<Scheme, Recipe>;
-  for (i64 i = 0; i < target.extent(0); ++i) {
-    const view<T, 2> matrix = source[i];
+  [[maybe_unused]] const default_fpu_modes modes;
+  for (i64 i = 0; i < target.matrix_count(); ++i) {
+    const view<const T, 2>& matrix = matrix_of(source, i);
     if constexpr (!Scheme::has_tensor_scale) {
-      quantize_matrix(matrix, target[i], rule{}, rounding, i * matrix.size());
+      quantize_matrix(matrix, matrix_of(target, i), rule{}, rounding, i * matrix.size());
     } else {
       const rule chosen = FindsScale ? rule::from_amax(tensor_amax(matrix)) : rule(target.tensor_scales()[i]);
       if constexpr (FindsScale) target.tensor_scales()[i] = chosen.stored;
-      quantize_matrix(matrix, target[i], chosen, rounding, i * matrix.size());
+      quantize_matrix(matrix, matrix_of(target, i), chosen, rounding, i * matrix.size());
     }
   }
-  return {};
 }
 
 template <class Scheme, class T>
@@ -102,6 +103,7 @@ void dequantize_matrix(const scaled_view<Scheme, const float4_e2m1fn, 2>& source
 template <class Scheme>
 void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source,
                  const scaled_view<Scheme, float4_e2m1fn, 2>& target) noexcept {
+  clear_padding(target);
   stage<4096> line;
   const i64 blocks = source.blocks_per_row();
   for (i64 row = 0; blocks != 0 && row < source.rows(); ++row) {
@@ -111,7 +113,6 @@ void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source,
       move_scales<true>(target.grid(), row, first, count, line.bytes);
     }
   }
-  target.zero_padding();
 }
 
 }  // namespace
@@ -125,8 +126,8 @@ template <class T, class Scheme, int Rank, class Recipe = recipe::standard_t, cl
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                        Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
   if (const status checked = detail::check_quantize<Rounding>(source, target, true); !checked.ok()) return checked;
-  return detail::quantize_stack<Recipe, true>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(),
-                                              rounding);
+  detail::quantize_matrices<Recipe, true, detail::remove_const_t<T>, Scheme, Rank>(source, target, rounding);
+  return {};
 }
 
 /// As `quantize`, but it reads the tensor scale, such as a calibrated one. Values beyond its range saturate.
@@ -135,9 +136,9 @@ static status quantize_with_scale(const view<T, Rank>& source, const scaled_view
                                   Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
   const status checked = detail::first_failure(detail::check_quantize<Rounding>(source, target, false),
                                                detail::check_tensor_scales(target));
-  if (!checked.ok()) return checked;
-  return detail::quantize_stack<Recipe, false>(detail::with_rank<3>(view<const T, Rank>(source)), target.as_stack(),
-                                               rounding);
+  if (checked.ok())
+    detail::quantize_matrices<Recipe, false, detail::remove_const_t<T>, Scheme, Rank>(source, target, rounding);
+  return checked;
 }
 
 /// Writes the values as float, half or bfloat16.
@@ -146,8 +147,9 @@ static status dequantize(const scaled_view<Scheme, Element, Rank>& source, const
   const status checked =
       detail::first_failure(detail::check_dequantize(source, target), detail::check_tensor_scales(source));
   if (!checked.ok() || target.empty()) return checked;
-  const scaled_view<Scheme, const float4_e2m1fn, 3> stack = source.as_stack();
-  for (index_t i = 0; i < stack.extent(0); ++i) detail::dequantize_matrix(stack[i], detail::with_rank<3>(target)[i]);
+  [[maybe_unused]] const detail::default_fpu_modes modes;
+  for (index_t i = 0; i < source.matrix_count(); ++i)
+    detail::dequantize_matrix<Scheme>(detail::matrix_of(source, i), detail::matrix_of(target, i));
   return {};
 }
 
@@ -157,8 +159,8 @@ template <class Scheme, class Element, int Rank>
 static status copy(const scaled_view<Scheme, Element, Rank>& source,
                    const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
   if (const status checked = detail::check_scaled_copy(source, target); !checked.ok()) return checked;
-  const scaled_view<Scheme, const float4_e2m1fn, 3> stack = source.as_stack();
-  for (index_t i = 0; i < stack.extent(0); ++i) detail::copy_scales(stack[i], target.as_stack()[i]);
+  for (index_t i = 0; i < source.matrix_count(); ++i)
+    detail::copy_scales<Scheme>(detail::matrix_of(source, i), detail::matrix_of(target, i));
   return detail::first_failure(
       detail::is_in_place(source.tensor_scales(), target.tensor_scales())
           ? status{}

@@ -25,6 +25,21 @@ namespace {
 /// Copies codes from a source that starts at the high nibble of its first byte.
 struct shift_op : copy_op<float4_e2m1fn> {};
 
+/// Copies every other element, by reading two as one number and keeping half of it: the high half if `nibble` is 1.
+template <class T>
+struct every_other_op {
+  using to = T;
+  using from = uint_t<8 * nibbles_of<T>>;
+  int nibble;
+
+  template <int N>
+  FP4_INLINE vec<T, N> operator()(const vec<from, N>& x, counter /*at*/) const noexcept {
+    vec<T, N> kept{};
+    for (int lane = 0; lane < N; ++lane) kept.set(lane, from_bits<T>(x[lane] >> 4 * nibble));
+    return kept;
+  }
+};
+
 /// The bytes that `count` elements fill, for an even count.
 template <class T>
 constexpr i64 bytes_of(i64 count) noexcept {

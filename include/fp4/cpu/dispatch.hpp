@@ -10,8 +10,7 @@ namespace detail {
 namespace {
 
 #if !defined(FP4_SIMD_X86) && !defined(FP4_SIMD_NEON)
-/// The portable loops are right in any mode, and never stream.
-struct default_fpu_modes {};
+/// The portable loops never stream.
 inline void finish_streaming() noexcept {}
 #endif
 

@@ -116,9 +116,9 @@ void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, 
                     const view<Out, 2>& out) noexcept {
   constexpr i64 wide_batch = 4;
   const i64 batch = in.extent(0);
+  [[maybe_unused]] const default_fpu_modes modes;
   split_among_threads(
       weights.rows(), 16, capped_product(weights.qdata().size(), batch), ranges::independent, [&](i64 begin, i64 end) {
-        [[maybe_unused]] const default_fpu_modes modes;
         for (i64 b = 0; b < batch;) {
           // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
           const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;

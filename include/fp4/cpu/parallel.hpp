@@ -1,7 +1,7 @@
 // Splitting a large operation among OpenMP's threads, if the build has them.
 #pragma once
 
-#include "fp4/detail/traits.hpp"
+#include "fp4/cpu/fpu.hpp"
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -17,6 +17,7 @@ enum class ranges { independent, share_bytes };
 
 /// Calls `body(begin, end)` for ranges that cover 0 to `extent` and start at multiples of `granule`. `element_count`
 /// is the work in all of them. Ranges that may share a byte, the last and the first among them, never run together.
+/// Other threads get the default FPU modes; the caller sees to its own.
 template <class Body>
 void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count,
                          [[maybe_unused]] ranges kind, Body body) {
@@ -34,8 +35,10 @@ void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unuse
     if (threads > 1) {
       for (i64 phase = 0; phase < phases; ++phase) {
 #pragma omp parallel for num_threads(threads) schedule(static)
-        for (int thread = 0; thread < threads; ++thread)
+        for (int thread = 0; thread < threads; ++thread) {
+          [[maybe_unused]] const default_fpu_modes modes;
           body(boundary(thread * phases + phase), boundary(thread * phases + phase + 1));
+        }
       }
       return;
     }

@@ -8,6 +8,16 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
+/// One matrix of a stack, or a matrix itself.
+template <class View>
+FP4_INLINE decltype(auto) matrix_of(const View& stack, [[maybe_unused]] i64 index) noexcept {
+  if constexpr (View::rank() == 2) {
+    return stack;
+  } else {
+    return stack[index];
+  }
+}
+
 /// The elements of a tile, padding included.
 inline constexpr i64 tile_capacity = 8192;
 
@@ -84,11 +94,26 @@ FP4_INLINE void move_scales(const scale_grid<Scale>& grid, i64 row, i64 first, i
   Scale* fours = &grid(row, first + head);
   i64 i = head;
   for (; i + 16 <= count; i += 16, fours += 4 * swizzled_scale_step) {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (i64 j = 0; j < 4; ++j) move(fours + j * swizzled_scale_step, i + 4 * j, 4);
   }
   for (; i + 4 <= count; i += 4, fours += swizzled_scale_step) move(fours, i, 4);
   for (i64 j = 0; i + j < count; ++j) move(fours + j, i + j, 1);
+}
+
+/// Zeroes the padding of swizzled scales, and maybe other scales of the matrix, so it comes before they are written.
+template <class Scheme>
+void clear_padding(const scaled_view<Scheme, float4_e2m1fn, 2>& matrix) noexcept {
+  const auto grid = matrix.grid();
+  if (grid.layout == scale_layout::row_major || matrix.qdata().empty()) return;
+  // A shard that has only part of a tile must leave the rest of it alone.
+  if ((grid.first_row | grid.padded_rows) % 128 != 0 || (grid.first_block | grid.padded_blocks) % 4 != 0)
+    return matrix.zero_padding();
+  for (i64 top = 0; top < grid.padded_rows; top += 128) {
+    const i64 first = top + 128 > matrix.rows() ? 0 : matrix.blocks_per_row() / 4 * 4;
+    if (first != grid.padded_blocks)
+      std::memset(static_cast<void*>(&grid(top, first)), 0, static_cast<u64>(128 * (grid.padded_blocks - first)));
+  }
 }
 
 /// The scales of one tile, as `element_run` has its elements.
@@ -147,7 +172,6 @@ void for_each_tile(const view<T, 2>& wide, bool may_split, bool linear, Body bod
   split_among_threads(
       divide_up(rows, tile_rows) * across, 1, may_split ? wide.size() : 0, ranges::share_bytes,
       [&](i64 begin, i64 end) {
-        [[maybe_unused]] const default_fpu_modes modes;
         i64 top = begin / across * tile_rows;
         i64 left = begin % across * tile_cols;
         for (i64 i = begin; i < end; ++i) {

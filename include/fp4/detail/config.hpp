@@ -45,3 +45,14 @@
 #define FP4_UNROLL
 #define FP4_KEEP_LOOP
 #endif
+
+/// Unrolls on the host too: a loop over SIMD vectors or the dimensions of a view, which would otherwise lie in memory.
+#if defined(__clang__) || defined(__CUDA_ARCH__)
+#define FP4_ALWAYS_UNROLL _Pragma("unroll")
+#elif defined(__NVCC__) && defined(__GNUC__)
+#define FP4_ALWAYS_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32") _Pragma("nv_diag_default 1675")
+#elif defined(__GNUC__)
+#define FP4_ALWAYS_UNROLL _Pragma("GCC unroll 32")
+#else
+#define FP4_ALWAYS_UNROLL
+#endif

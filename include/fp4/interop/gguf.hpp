@@ -46,7 +46,10 @@ void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noex
   using format = gguf_block<Scheme>;
   constexpr bool to_gguf = is_const<Element>;
   bool may_split = true;
-  if constexpr (!to_gguf) may_split = tiles_keep_apart(matrix.qdata(), matrix.qdata());
+  if constexpr (!to_gguf) {
+    may_split = tiles_keep_apart(matrix.qdata(), matrix.qdata());
+    clear_padding(matrix);
+  }
   for_each_tile<Scheme>(matrix.qdata(), may_split, true, [&](const block_tile<Scheme>& tile) {
     element_run<Element> codes(matrix.qdata(), tile);
     scale_run scales(matrix.grid(), tile);
@@ -74,7 +77,6 @@ void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noex
       scales.commit();
     }
   });
-  if constexpr (!to_gguf) matrix.zero_padding();
 }
 
 template <class Scheme, class Element, class Byte>

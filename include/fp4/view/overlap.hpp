@@ -92,6 +92,7 @@ struct nibble_span {
 template <class T, int Rank>
 FP4_HOST_DEVICE constexpr nibble_span span_of(const view<T, Rank>& v) noexcept {
   nibble_span span{v.offset(), v.offset() + nibbles_of<T> - 1};
+  FP4_ALWAYS_UNROLL
   for (int d = 0; d < Rank; ++d) {
     const i64 reach = (v.extent(d) - 1) * v.stride(d) * nibbles_of<T>;
     span = {span.low + smaller<i64>(reach, 0), span.high + larger<i64>(reach, 0)};
@@ -100,7 +101,7 @@ FP4_HOST_DEVICE constexpr nibble_span span_of(const view<T, Rank>& v) noexcept {
 }
 
 template <class A, int RankA, class B, int RankB>
-FP4_COLD bool share_a_nibble(const view<A, RankA>& a, const view<B, RankB>& b, i64 a_less_b) noexcept {
+FP4_COLD bool share_a_nibble(const view<A, RankA> a, const view<B, RankB> b, i64 a_less_b) noexcept {
   lattice<RankA + RankB + 1> differences(a_less_b + a.offset() - b.offset());
   differences.add(1, nibbles_of<A> - 1);
   differences.add(-1, nibbles_of<B> - 1);
@@ -123,8 +124,10 @@ FP4_HOST_DEVICE bool overlap(const view<A, RankA>& a, const view<B, RankB>& b) n
 /// array.
 template <class T, int Rank>
 FP4_HOST_DEVICE constexpr bool is_nested(const view<T, Rank>& v) noexcept {
+  FP4_ALWAYS_UNROLL
   for (int d = 0; d < Rank; ++d) {
     i64 reach = 0;
+    FP4_ALWAYS_UNROLL
     for (int inner = 0; inner < Rank; ++inner) {
       if (inner != d && absolute(v.stride(inner)) <= absolute(v.stride(d)))
         reach += (v.extent(inner) - 1) * absolute(v.stride(inner));
@@ -136,7 +139,7 @@ FP4_HOST_DEVICE constexpr bool is_nested(const view<T, Rank>& v) noexcept {
 
 /// Two indices that meet agree before some dimension, differ in it, and are free after it.
 template <class T, int Rank>
-FP4_COLD bool repeats_an_element(const view<T, Rank>& v) noexcept {
+FP4_COLD bool repeats_an_element(const view<T, Rank> v) noexcept {
   for (int d = 0; d < Rank; ++d) {
     if (v.extent(d) == 1) continue;
     i64 first = v.stride(d);

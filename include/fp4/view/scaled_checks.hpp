@@ -29,8 +29,7 @@ FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) n
 /// Whether a tensor is whole, and has a tensor scale to read or write. A default-constructed one has none.
 template <class Scaled>
 FP4_HOST_DEVICE constexpr status check_tensor(const Scaled& tensor) noexcept {
-  const bool complete =
-      !Scaled::scheme::has_tensor_scale || tensor.as_stack().tensor_scales().size() == tensor.as_stack().extent(0);
+  const bool complete = !Scaled::scheme::has_tensor_scale || tensor.tensor_scales().size() == tensor.matrix_count();
   return first_failure(tensor.validity(), complete ? status{} : describe(fault::no_tensor_scale));
 }
 

@@ -64,6 +64,7 @@ class scaled_view {
   [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return Rank; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t extent(int dimension) const noexcept { return qdata_.extent(dimension); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t matrix_count() const noexcept { return Rank == 3 ? extent(0) : 1; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t rows() const noexcept { return extent(Rank - 2); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t cols() const noexcept { return extent(Rank - 1); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t blocks_per_row() const noexcept { return block_count<Scheme>(cols()); }
@@ -84,10 +85,10 @@ class scaled_view {
     return grid_;
   }
 
-  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4.
+  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4, and for a view that failed.
   [[nodiscard]] FP4_HOST_DEVICE constexpr fp4::tensor_scale tensor_scale() const noexcept {
     static_assert(Rank == 2, "choose a matrix of the stack first, with []");
-    return Scheme::has_tensor_scale ? *global_ : fp4::tensor_scale{};
+    return global_ != nullptr ? *global_ : fp4::tensor_scale{};
   }
 
   /// One block of a matrix, at any alignment. The lanes that a short last block lacks are zero.
@@ -186,8 +187,6 @@ class scaled_view {
     if (layout != scale_layout::row_major && layout != scale_layout::swizzled) problem = fault::bad_layout;
     if (problem != fault::none || qdata.fault_ != fault::none) *this = failed<Rank>(problem);
   }
-
-  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t matrix_count() const noexcept { return Rank == 3 ? extent(0) : 1; }
 
   FP4_HOST_DEVICE constexpr void skip_matrices(index_t count) noexcept {
     grid_.data += count * scales_per_matrix_;

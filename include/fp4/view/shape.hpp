@@ -22,6 +22,7 @@ class dims {
 
   FP4_HOST_DEVICE friend constexpr bool operator==(const dims& a, const dims& b) noexcept {
     bool equal = true;
+    FP4_ALWAYS_UNROLL
     for (int d = 0; d < Rank; ++d) equal &= a[d] == b[d];
     return equal;
   }
@@ -47,6 +48,7 @@ FP4_HOST_DEVICE constexpr i64 absolute(i64 x) noexcept { return x < 0 ? -larger(
 template <int Rank>
 FP4_HOST_DEVICE constexpr i64 element_count(const dims<Rank>& extents) noexcept {
   i64 count = larger<i64>(extents[0], 0);
+  FP4_ALWAYS_UNROLL
   for (int d = 1; d < Rank; ++d) count = capped_product(count, larger<i64>(extents[d], 0));
   return count;
 }
@@ -56,6 +58,7 @@ template <int Rank>
 FP4_HOST_DEVICE constexpr dims<Rank> dense_strides(const dims<Rank>& extents) noexcept {
   dims<Rank> strides;
   strides[Rank - 1] = 1;
+  FP4_ALWAYS_UNROLL
   for (int d = Rank - 1; d > 0; --d) strides[d - 1] = capped_product(strides[d], larger<i64>(extents[d], 1));
   return strides;
 }
@@ -63,6 +66,7 @@ FP4_HOST_DEVICE constexpr dims<Rank> dense_strides(const dims<Rank>& extents) no
 template <int Rank>
 FP4_HOST_DEVICE constexpr fault check_shape(const dims<Rank>& extents, const dims<Rank>& strides) noexcept {
   i64 span = 0;
+  FP4_ALWAYS_UNROLL
   for (int d = 0; d < Rank; ++d) {
     if (extents[d] < 0) return fault::negative_extent;
     span += capped_product(larger<i64>(extents[d] - 1, 0), absolute(strides[d]));

@@ -82,6 +82,7 @@ class view {
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool empty() const noexcept {
     bool result = false;
+    FP4_ALWAYS_UNROLL
     for (int d = 0; d < Rank; ++d) result |= extents_[d] == 0;
     return result;
   }
@@ -90,6 +91,7 @@ class view {
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_contiguous() const noexcept {
     if (empty()) return true;
     index_t expected = 1;
+    FP4_ALWAYS_UNROLL
     for (int d = Rank - 1; d >= 0; --d) {
       if (extents_[d] != 1 && strides_[d] != expected) return false;
       expected *= extents_[d];
@@ -142,6 +144,7 @@ class view {
     if (!has(dimension)) return failed<Rank - 1>(detail::fault::bad_dimension);
     if (index < 0 || index >= extents_[dimension]) return failed<Rank - 1>(detail::fault::bad_index);
     view<T, Rank - 1> result = same_start<Rank - 1>();
+    FP4_ALWAYS_UNROLL
     for (int d = 0; d < Rank - 1; ++d) {
       result.extents_[d] = d < dimension ? extents_[d] : extents_[d + 1];
       result.strides_[d] = d < dimension ? strides_[d] : strides_[d + 1];
@@ -166,6 +169,7 @@ class view {
   template <int NewRank>
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const index_t (&extents)[NewRank]) const noexcept {
     view<T, NewRank> result = same_start<NewRank>();
+    FP4_ALWAYS_UNROLL
     for (int d = 0; d < NewRank; ++d) result.extents_[d] = extents[d];
     result.strides_ = detail::dense_strides(result.extents_);
     const detail::fault problem =
@@ -180,6 +184,7 @@ class view {
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, Rank + 1> unsqueeze() const noexcept {
     view<T, Rank + 1> result = same_start<Rank + 1>();
     result.extents_[0] = 1;
+    FP4_ALWAYS_UNROLL
     for (int d = 0; d < Rank; ++d) {
       result.extents_[d + 1] = extents_[d];
       result.strides_[d + 1] = strides_[d];

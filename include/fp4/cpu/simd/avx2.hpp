@@ -32,7 +32,8 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 FP4_SIMD bool any(u32v x) noexcept { return _mm256_testz_si256(raw(x), raw(x)) == 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm256_subs_epu16(raw(a), raw(b))); }
 FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
-  return count == 0 ? x : as<u16v>(_mm256_mulhi_epu16(raw(x), raw(u16v{} + static_cast<u16>(0x10000 >> 4 * count))));
+  return count == 0 ? x
+                    : as<u16v>(_mm256_mulhi_epu16(raw(x), _mm256_set1_epi16(static_cast<i16>(0x10000 >> 4 * count))));
 }
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept { return as<narrow_u16v>(_mm_cvtepi8_epi16(as<__m128i>(x))); }
 FP4_SIMD u32v widen_words(narrow_u16v x) noexcept { return as<u32v>(_mm256_cvtepu16_epi32(as<__m128i>(x))); }

@@ -40,7 +40,8 @@ FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm5
 
 /// Shifts right by 0 to 3 nibbles. A multiplication does it, since shifts compete with permutes for the same units.
 FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
-  return count == 0 ? x : as<u16v>(_mm512_mulhi_epu16(raw(x), raw(u16v{} + static_cast<u16>(0x10000 >> 4 * count))));
+  return count == 0 ? x
+                    : as<u16v>(_mm512_mulhi_epu16(raw(x), _mm512_set1_epi16(static_cast<i16>(0x10000 >> 4 * count))));
 }
 
 /// The first `float_lanes` bytes, with their signs extended.

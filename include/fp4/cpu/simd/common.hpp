@@ -13,12 +13,3 @@
 #define FP4_SIMD FP4_TARGET FP4_INLINE
 /// A function of cpu/contract.hpp.
 #define FP4_SIMD_ENTRY FP4_TARGET FP4_NOINLINE __attribute__((flatten))
-
-/// Precedes a loop over vectors, which stay in registers only if it is unrolled.
-#if defined(__clang__)
-#define FP4_SIMD_UNROLL _Pragma("unroll")
-#elif defined(__NVCC__)
-#define FP4_SIMD_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32") _Pragma("nv_diag_default 1675")
-#else
-#define FP4_SIMD_UNROLL _Pragma("GCC unroll 32")
-#endif

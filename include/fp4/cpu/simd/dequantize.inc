@@ -12,7 +12,7 @@ FP4_SIMD f32v decode_units(const u8* scales, [[maybe_unused]] tensor_scale globa
 template <class T, int BlockSize, bool Stream>
 FP4_SIMD void decode_by_multiplying(const u8* codes, const float* units, u8* target, i64 count) noexcept {
   for (i64 i = 0; i < count; i += step, codes += step / 2, units += step / BlockSize, target += bytes_of<T>(step)) {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int j = 0; j < step; j += 2 * float_lanes) {
       const int next = j + float_lanes;
       const f32v a = multiply(decode_floats(spread_nibbles(codes + j / 2)), splat(units[j / BlockSize]));
@@ -38,7 +38,7 @@ FP4_SIMD void decode_by_looking_up(const u8* codes, const float* units, u8* targ
     write(multiples + k, round_floats<format_of<T>>(both.first, both.second));
   }
   for (i64 i = 0; i < count; i += step) {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int j = 0; j < step; j += width / 2) {
       put<Stream>(target + bytes_of<T>(i + j), decode_from_multiples<format_of<T>, BlockSize>(
                                                    codes + i / 2 + j / 2, multiples + i / BlockSize + j / BlockSize));
@@ -46,7 +46,7 @@ FP4_SIMD void decode_by_looking_up(const u8* codes, const float* units, u8* targ
   }
 }
 
-/// Whole groups, of `scales_ahead` elements at most.
+/// Whole steps, of `scales_ahead` elements at most. It reads the scales of whole groups.
 template <class T, class Scheme, bool Stream>
 FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale global, u8* target,
                                 i64 count) noexcept {
@@ -75,25 +75,29 @@ FP4_SIMD_ENTRY void dequantize_run(tag, const u8* codes, const u8* scales, tenso
                                    traffic hint) noexcept {
   constexpr i64 group = group_size<Scheme>;
   const bool aligned = address_of(target) % cache_line == 0;
-  short_step<group / 2> last_codes;
+  short_step<step / 2> last_codes;
   short_step<float_lanes> last_scales;
+  short_step<bytes_of<T>(step)> last_values;
   alignas(width) u8 staged[bytes_of<T>(scales_ahead)];
+  // Whole groups come first, then the whole steps of the last group, and then what is left of its last step.
   for (i64 done = 0; done < count;) {
     const i64 left = count - done;
-    const bool whole = left >= group;
-    const i64 piece = whole ? smaller(left - left % group, scales_ahead) : group;
+    const i64 piece = left >= group ? smaller(left - left % group, scales_ahead) : larger(left - left % step, step);
     const u8* in = codes + done / 2;
     const u8* own_scales = scales + done / Scheme::block_size;
     u8* out = target + bytes_of<T>(done);
     if (hint.prefetch) prefetch<scales_ahead / 2>(in);
-    if (whole && hint.stream && aligned) {
+    if (left < group) own_scales = last_scales.fill(own_scales, block_count<Scheme>(left));
+    if (left >= step && hint.stream && aligned) {
       dequantize_groups<T, Scheme, true>(in, own_scales, global, out, piece);
     } else {
-      dequantize_groups<T, Scheme, false>(whole ? in : last_codes.fill(in, (left + 1) / 2),
-                                          whole ? own_scales : last_scales.fill(own_scales, block_count<Scheme>(left)),
-                                          global, whole && !hint.stream ? out : staged, piece);
-      if (!whole) {
-        __builtin_memcpy(out, staged, static_cast<u64>(bytes_of<T>(left)));
+      dequantize_groups<T, Scheme, false>(left >= step ? in : last_codes.fill(in, (left + 1) / 2), own_scales, global,
+                                          left < step   ? last_values.bytes
+                                          : hint.stream ? staged
+                                                        : out,
+                                          piece);
+      if (left < step) {
+        last_values.drain(out, bytes_of<T>(left));
       } else if (hint.stream) {
         stream_copy(out, staged, bytes_of<T>(piece));
       }

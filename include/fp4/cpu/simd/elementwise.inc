@@ -1,6 +1,4 @@
-// Element-wise operations on runs. A step is one vector of packed codes.
-
-inline constexpr i64 step = 2 * width;
+// Element-wise operations on runs.
 
 /// Writes `width` codes as numbers whose bits are a byte or two from a table, and then zeros.
 template <class T, bool Stream>
@@ -13,14 +11,14 @@ FP4_SIMD void decode_by_bytes(u8v codes, u8* target) noexcept {
   } else {
     const two<u8v> words = zip(is_same<format, e5m10> ? u8v{} : look_up(value_bytes<format, 1>, codes),
                                look_up(value_bytes<format, 0>, codes));
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int half = 0; half < 2; ++half) {
       const auto top = as<u16v>(half == 0 ? words.first : words.second);
       if constexpr (sizeof(T) == 2) {
         put<Stream>(target + half * width, top);
       } else {
         const two<u16v> high_words = zip(u16v{}, top);
-        FP4_SIMD_UNROLL
+        FP4_ALWAYS_UNROLL
         for (int quarter = 0; quarter < 2; ++quarter) {
           const two<u32v> doubles = zip(u32v{}, as<u32v>(quarter == 0 ? high_words.first : high_words.second));
           put<Stream>(target + (4 * half + 2 * quarter) * width, doubles.first);
@@ -38,7 +36,7 @@ FP4_SIMD void convert_step(const convert_op<To, From, Rounding>& op, const u8* s
     put<Stream>(target, join_nibbles(encode<From>(source, op.rounding, at),
                                      encode<From>(source + bytes_of<From>(width), op.rounding, at + width)));
   } else if constexpr (is_same<To, float>) {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < step / float_lanes; ++i)
       put<Stream>(target + i * width, decode_floats(spread_nibbles(source + i * float_lanes / 2)));
   } else {
@@ -63,6 +61,20 @@ template <bool Stream>
 FP4_SIMD void convert_step(const shift_op& /*op*/, const u8* source, u8* target, counter /*at*/) noexcept {
   // Where the two shifted copies overlap they agree.
   put<Stream>(target, read<u16v>(source) >> 4 | read<u16v>(source + 1) << 4);
+}
+
+template <bool Stream, class T>
+FP4_SIMD void convert_step(const every_other_op<T>& op, const u8* source, u8* target, counter /*at*/) noexcept {
+  if constexpr (is_packed<T>) {
+    put<Stream>(target, join_nibbles(as<u8v>(read<u16v>(source) >> 4 * op.nibble) & 0xF,
+                                     as<u8v>(read<u16v>(source + width) >> 4 * op.nibble) & 0xF));
+  } else {
+    constexpr int size = bytes_of<T>(step);
+    FP4_ALWAYS_UNROLL
+    for (int at = 0; at < size; at += width)
+      put<Stream>(target + at,
+                  unzip(read<lanes_like<T>>(source + 2 * at), read<lanes_like<T>>(source + 2 * at + width)).first);
+  }
 }
 
 template <class Op>

@@ -77,7 +77,7 @@ FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rou
                            [[maybe_unused]] counter at) noexcept {
   if constexpr (is_seeded<Rounding>) {
     vectors<u16v, 4> codes;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < 4; ++i)
       codes.at[i] = encode_stochastically<SignedZero>(x.at[i], rounding, at + i * float_lanes);
     return as<u8v>(narrow_saturated(as<i16v>(unzip(codes.at[0], codes.at[1]).first),
@@ -100,7 +100,7 @@ FP4_SIMD u8v encode(const u8* source, [[maybe_unused]] const Rounding& rounding,
     return read<u8v>(source) & 0xF;
   } else if constexpr (is_seeded<Rounding> || is_same<T, float>) {
     vectors<f32v, 4> x;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < 4; ++i) x.at[i] = read_floats<format>(source + bytes_of<T>(i * float_lanes));
     return encode_floats(x, rounding, at);
   } else if constexpr (is_same<T, double>) {

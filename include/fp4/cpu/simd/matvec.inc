@@ -36,7 +36,7 @@ FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x)
   i32v largest = i32v{} + 1;
   for (const f32v& element : x.at) largest = lane_max(largest, as<i32v>(magnitudes(element)));
   byte_group<BlockSize> result{{}, {}, divide(as<f32v>(largest), splat(2 * 127))};
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < BlockSize; ++i) {
     constexpr float shifter = 0x1.8p23F;  // adding it rounds to a whole number, and leaves that in the low bits
     const u32v rounded =
@@ -73,7 +73,7 @@ template <i64 ScaleStep>
 FP4_SIMD u8x16 read_group_scales(const u8* scales) noexcept {
   if constexpr (ScaleStep == 4) return read_lane_bytes(scales);
   u32x4 fours{};
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < float_lanes / 4; ++i) fours[i] = read<u32>(scales + i * ScaleStep);
   return as<u8x16>(fours);
 }
@@ -86,7 +86,7 @@ FP4_SIMD u8x16 read_last_scales(const u8* scales, i64 scale_step, i64 blocks) no
   }
   // Swizzled scales are padded to whole fours.
   u32x4 fours{};
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < float_lanes / 4; ++i) fours[i] = 4 * i < blocks ? read<u32>(scales + i * scale_step) : 0;
   const u8x16 numbers = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return as<u8x16>(fours) & as<u8x16>(numbers < static_cast<u8>(blocks));
@@ -100,7 +100,7 @@ struct weight_group {
   f32v scales;
 
   FP4_SIMD void load(const u8* bytes, u8x16 scale_bytes) noexcept {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int w = 0; w < words; ++w) codes.at[w] = read<u32v>(bytes + w * width);
     codes = deinterleave<true>(codes);
     scales = decode_scales<Scheme>(shuffle_16(scale_bytes, read<u8x16>(&block_in_lane<words>)));
@@ -114,9 +114,9 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
                          vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr int terms = Scheme::block_size / (Int8 ? 4 : 2);
   vectors<conditional_t<Int8, i32v, f32v>, Rows * Batch> block_sums{};
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < terms; ++i) {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int j = 0; j < Rows * Batch; ++j) {
       const u8* x = activations + j % Batch * pitch;
       const auto& codes = rows.at[j / Batch].codes;
@@ -132,7 +132,7 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
       }
     }
   }
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int j = 0; j < Rows * Batch; ++j) {
     if constexpr (Int8) {
       const auto activation_scales = read<f32v>(activations + j % Batch * pitch + (terms + 1) * width);
@@ -150,7 +150,7 @@ FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* ac
   constexpr i64 code_bytes = group_size<Scheme> / 2;
   for (i64 i = 0; i < groups; ++i) {
     vectors<weight_group<Scheme>, Rows> weights;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int r = 0; r < Rows; ++r) {
       prefetch<code_bytes, 2048>(rows[r].codes + i * code_bytes);
       if constexpr (ScaleStep == 4) prefetch<1, 256>(rows[r].scales + i * float_lanes);
@@ -162,7 +162,7 @@ FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* ac
 }
 
 FP4_SIMD float sum_lanes(f32v x) noexcept {
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int span = 1; span < float_lanes; span *= 2) {
     const two<f32v> halves = unzip(x, x);
     x = add(halves.first, halves.second);
@@ -186,7 +186,7 @@ FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, 
 
   if (const i64 left = count % group; left != 0) {
     vectors<weight_group<Scheme>, Rows> weights;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int r = 0; r < Rows; ++r) {
       short_step<group / 2> codes;
       weights.at[r].load(codes.fill(rows[r].codes + groups * group / 2, (left + 1) / 2),
@@ -197,7 +197,7 @@ FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, 
   }
 
   array<float, Rows * Batch> totals{};
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < Rows * Batch; ++i) totals[i] = sum_lanes(sums.at[i]) / scale_bias<Scheme>;
   return totals;
 }

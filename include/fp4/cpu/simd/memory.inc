@@ -3,7 +3,7 @@
 /// Asks for the `Bytes` that a loop will read a little later. A prefetch beyond the buffer touches nothing.
 template <i64 Bytes, i64 Distance = 4096>
 FP4_SIMD void prefetch(const u8* source) noexcept {
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (i64 at = 0; at < Bytes; at += cache_line) {
     const u64 ahead = address_of(source) + static_cast<u64>(Distance + at);
     __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
@@ -36,14 +36,14 @@ struct short_step {
 
   /// Takes `count` bytes, and zeros after them.
   FP4_SIMD const u8* fill(const u8* source, i64 count) noexcept {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (i64 at = 0; at < capacity; at += width)
       write(bytes + at, at < count ? read_first(source + at, smaller<i64>(count - at, width)) : u8v{});
     return bytes;
   }
 
   FP4_SIMD void drain(u8* target, i64 count) const noexcept {
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (i64 at = 0; at < capacity; at += width) {
       if (at < count) write_first(target + at, read<u8v>(bytes + at), smaller<i64>(count - at, width));
     }

@@ -20,23 +20,6 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// While it lives, arithmetic rounds to nearest, keeps subnormals and does not trap.
-class default_fpu_modes {
- public:
-  default_fpu_modes() noexcept {
-    asm volatile("mrs %0, fpcr" : "=r"(saved_));
-    if (saved_ != 0) asm volatile("msr fpcr, xzr" : : : "memory");
-  }
-  default_fpu_modes(const default_fpu_modes&) = delete;
-  default_fpu_modes& operator=(const default_fpu_modes&) = delete;
-  ~default_fpu_modes() {
-    if (saved_ != 0) asm volatile("msr fpcr, %0" : : "r"(saved_) : "memory");
-  }
-
- private:
-  u64 saved_ = 0;
-};
-
 inline void finish_streaming() noexcept {}
 
 namespace neon {

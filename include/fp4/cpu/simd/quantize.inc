@@ -1,7 +1,4 @@
-// Quantizing runs of blocks. A group has a block for each float lane, so that recipes run on whole vectors.
-
-template <class Scheme>
-inline constexpr i64 group_size = i64{float_lanes} * Scheme::block_size;
+// Quantizing runs of blocks.
 
 /// The integer lanes in which magnitudes of `T` compare.
 template <class T>
@@ -16,7 +13,7 @@ template <class T>
 FP4_SIMD_ENTRY bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic hint) noexcept {
   using format = format_of<T>;
   using lanes = ordered_lanes<T>;
-  using unsigned_lanes = conditional_t<sizeof(T) == 4, u32v, u16v>;
+  using unsigned_lanes = lanes_like<T>;
   // This much more makes infinity and NaN negative.
   constexpr bits_t<format> lift = format::sign_mask - format::max_ordered;
   constexpr i64 stride = 4 * width;
@@ -26,7 +23,7 @@ FP4_SIMD_ENTRY bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count
     const i64 left = bytes_of<T>(count) - at;
     const u8* in = left >= stride ? source + at : last.fill(source + at, left);
     if (hint.prefetch) prefetch<stride>(in);
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < 4; ++i)
       largest.at[i] =
           lane_max(largest.at[i], as<lanes>(as<unsigned_lanes>(without_signs<T>(read<lanes>(in + i * width))) + lift));
@@ -45,7 +42,7 @@ FP4_SIMD ordered_lanes<T> run_maxima(const u8* source) noexcept {
   using lanes = ordered_lanes<T>;
   if constexpr (Words == Fold) {
     lanes largest = without_signs<T>(read<lanes>(source));
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 1; i < Fold; ++i) largest = lane_max(largest, without_signs<T>(read<lanes>(source + i * width)));
     return largest;
   } else {
@@ -78,7 +75,7 @@ FP4_SIMD f32v block_maxima(const u8* source) noexcept {
 template <class T, int BlockSize>
 FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept {
   vectors<f32v, BlockSize> x;
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < BlockSize; ++i) x.at[i] = read_floats<format_of<T>>(source + bytes_of<T>(i * float_lanes));
   return deinterleave(x);
 }
@@ -109,21 +106,18 @@ template <class T, class Rule, int BlockSize, class Rounding>
 FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding,
                            counter at) noexcept {
   vectors<f32v, 4> x;
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int element = first + i * float_lanes;
     const f32v values = read_floats<format_of<T>>(source + bytes_of<T>(element));
     const f32v factor = splat(factors[element / BlockSize]);
     x.at[i] = Rule::divides ? divide(values, factor) : multiply(values, factor);
   }
-  return encode_floats < Rule::signed_zero,
-         is_same<T, bfloat16> && BlockSize == mxfp4::block_size > (x, rounding, at + first);
+  constexpr bool stays_bfloat16 = is_same<T, bfloat16> && BlockSize == mxfp4::block_size;  // under a power of two
+  return encode_floats<Rule::signed_zero, stays_bfloat16>(x, rounding, at + first);
 }
 
-/// The scales of several groups come first, so that their divisions overlap instead of holding up the codes.
-inline constexpr i64 scales_ahead = 2048;
-
-/// Whole groups, of `scales_ahead` elements at most.
+/// Whole steps, of `scales_ahead` elements at most. It reads, and writes the scales of, whole groups.
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
                               u8* codes, u8* scales, i64 count, i64 index, bool read_ahead) noexcept {
@@ -160,7 +154,7 @@ FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, con
   for (i64 done = 0; done < count;) {
     const i64 left = count - done;
     const bool whole = left >= group;
-    const i64 piece = whole ? smaller(left - left % group, longest_piece) : group;
+    const i64 piece = whole ? smaller(left - left % group, longest_piece) : divide_up(left, step) * step;
     const u8* in = source + bytes_of<T>(done);
     u8* own_scales = scales + done / Scheme::block_size;
     quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)),

@@ -1,18 +1,13 @@
 // Moving lanes and nibbles: transposes, and GGUF's order.
 
-template <class V, int N>
-struct vectors {
-  V at[static_cast<u32>(N)];
-};
-
 /// Lane 0 of every vector, then lane 1 of every vector, and so on. Each round of `zip` rotates the bits of an
 /// element's index by one.
 template <class V, int N>
 FP4_SIMD vectors<V, N> interleave(vectors<V, N> x) noexcept {
-  FP4_SIMD_UNROLL
+  FP4_ALWAYS_UNROLL
   for (int span = 1; span < N; span *= 2) {
     const vectors<V, N> before = x;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < N / 2; ++i) {
       const two<V> zipped = zip(before.at[i], before.at[i + N / 2]);
       x.at[2 * i] = zipped.first;
@@ -31,7 +26,7 @@ FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
   } else {
     vectors<V, N / 2> evens;
     vectors<V, N / 2> odds;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < N / 2; ++i) {
       const auto a = as<u32v>(x.at[2 * i]);
       const auto b = as<u32v>(x.at[2 * i + 1]);
@@ -42,7 +37,7 @@ FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
     evens = deinterleave<WithinQuads>(evens);
     odds = deinterleave<WithinQuads>(odds);
     vectors<V, N> result;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < N; ++i) result.at[i] = i % 2 == 0 ? evens.at[i / 2] : odds.at[i / 2];
     return result;
   }
@@ -53,10 +48,10 @@ template <class V, int Side, int N>
 FP4_SIMD void rotate_square(const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   for (int group = 0; group < Side / N; ++group) {
     vectors<V, N> rows;
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < N; ++i) rows.at[i] = read<V>(source + (group + i * (Side / N)) * source_pitch);
     rows = interleave(rows);
-    FP4_SIMD_UNROLL
+    FP4_ALWAYS_UNROLL
     for (int i = 0; i < N; ++i) write(target + (group * N + i) * target_pitch, rows.at[i]);
   }
 }
@@ -100,9 +95,7 @@ FP4_SIMD_ENTRY void transpose_tile(tag, const u8* source, i64 source_pitch, u8* 
     if constexpr (is_packed<T>) {
       transpose_nibble_square(from, source_pitch, to, target_pitch);
     } else {
-      transpose_square<conditional_t<sizeof(T) == 1, u8v,
-                                     conditional_t<sizeof(T) == 2, u16v, conditional_t<sizeof(T) == 4, u32v, u64v>>>>(
-          from, source_pitch, to, target_pitch);
+      transpose_square<lanes_like<T>>(from, source_pitch, to, target_pitch);
     }
   }
 }

@@ -4,6 +4,16 @@ struct tag {};
 
 inline constexpr int float_lanes = width / 4;
 
+/// The elements of a step, which are one vector of packed codes.
+inline constexpr i64 step = 2 * width;
+
+/// The elements of a group. It has a block for each float lane, so that recipes run on whole vectors.
+template <class Scheme>
+inline constexpr i64 group_size = i64{float_lanes} * Scheme::block_size;
+
+/// The scales of this many elements come first, so that their arithmetic overlaps instead of holding up the codes.
+inline constexpr i64 scales_ahead = 2048;
+
 // NOLINTBEGIN(modernize-use-using): nvcc drops the attribute from an alias
 typedef u8 u8v __attribute__((vector_size(width)));
 typedef i8 i8v __attribute__((vector_size(width)));
@@ -19,6 +29,16 @@ typedef u8 u8x16 __attribute__((vector_size(16)));
 typedef u16 u16x8 __attribute__((vector_size(16)));
 typedef u32 u32x4 __attribute__((vector_size(16)));
 // NOLINTEND(modernize-use-using)
+
+/// The unsigned lanes of the size of a `T`.
+template <class T>
+using lanes_like =
+    conditional_t<sizeof(T) == 1, u8v, conditional_t<sizeof(T) == 2, u16v, conditional_t<sizeof(T) == 4, u32v, u64v>>>;
+
+template <class V, int N>
+struct vectors {
+  V at[static_cast<u32>(N)];
+};
 
 template <class V>
 struct two {

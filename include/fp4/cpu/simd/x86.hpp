@@ -18,26 +18,6 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// While it lives, vector arithmetic rounds to nearest, keeps subnormals and does not trap.
-class default_fpu_modes {
- public:
-  default_fpu_modes() noexcept : saved_(_mm_getcsr()) {
-    if (is_unusual()) _mm_setcsr(defaults);
-  }
-  default_fpu_modes(const default_fpu_modes&) = delete;
-  default_fpu_modes& operator=(const default_fpu_modes&) = delete;
-  ~default_fpu_modes() {
-    if (is_unusual()) _mm_setcsr(saved_);
-  }
-
- private:
-  static constexpr u32 defaults = 0x1F80;
-  static constexpr u32 exception_flags = 0x3F;
-  [[nodiscard]] bool is_unusual() const noexcept { return (saved_ & ~exception_flags) != defaults; }
-
-  u32 saved_;
-};
-
 /// Orders streaming stores before whatever follows.
 inline void finish_streaming() noexcept { _mm_sfence(); }
 
