@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fp4/core/codec.hpp"
+#include "fp4/detail/ptx.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -76,6 +77,24 @@ FP4_HOST_DEVICE constexpr bits_t<To> decode_e2m1(u8 code) noexcept {
   return static_cast<bits_t<To>>(top_bits << (To::mantissa_bits - 1) | static_cast<word>(code & 8) << (To::width - 4));
 }
 
+/// The codec, but a number that is normal in both formats, and too small to overflow, needs only constant shifts.
+template <class To, class From, class Rounding>
+FP4_HOST_DEVICE constexpr bits_t<To> recode_normals_first(bits_t<From> bits, Rounding rounding) noexcept {
+  using word = uint_t<larger(32, larger(To::width, From::width))>;
+  constexpr int dropped_bits = From::mantissa_bits - To::mantissa_bits;
+  constexpr int low = larger(To::min_exponent, From::min_exponent);
+  constexpr word first = power_of_two<From>(low);
+  constexpr word end = To::max_exponent > From::max_exponent
+                           ? word{From::max_finite} + 1
+                           : word{power_of_two<From>(smaller(To::max_exponent, From::max_exponent))};
+  const word above_first = magnitude_of<From>(bits) - first;
+  if (above_first >= end - first) return recode<To, From>(bits, rounding);
+  const bool negative = is_negative<From>(bits);
+  const word steps =
+      shift_right_rounded<word>(above_first << larger(-dropped_bits, 0), larger(dropped_bits, 0), negative, rounding);
+  return static_cast<bits_t<To>>((power_of_two<To>(low) + steps) | (negative ? To::sign_mask : word{0}));
+}
+
 /// The same bits as `recode`, by the shortest portable way. A NaN keeps its payload where its bits are only moved.
 template <class To, class From, class Rounding = to_nearest_t>
 FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits,
@@ -88,6 +107,9 @@ FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits,
     return decode_e2m1<To>(bits);
   } else if constexpr (is_same<To, e2m1fn> && From::has_sign && is_deterministic<Rounding>) {
     return encode_e2m1<From, Rounding>(bits);
+  } else if constexpr (!target::is_device && To::mantissa_bits > 1 &&
+                       From::has_sign) {  // a GPU's threads would diverge
+    return recode_normals_first<To, From>(bits, rounding);
   } else {
     return recode<To, From>(bits, rounding);
   }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fp4/cpu/arrays.hpp"
-#include "fp4/cpu/tiles.hpp"
+#include "fp4/cpu/columns.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -50,7 +50,8 @@ void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_
   if constexpr (is_same<Scheme, mxfp4> && is_seeded<Rounding>) rule.allow_rounding_up();
   const traffic hint = traffic::of(bytes_of<lane>(source.size()), 0);
   clear_padding(target);
-  for_each_tile<Scheme>(source, tiles_keep_apart(target.qdata(), source), is_seeded<Rounding>,
+  if (has_column_blocks(source)) return quantize_transposed(source, target, rule, rounding, first_index, hint);
+  for_each_tile<Scheme>(source, tiles_keep_apart(target.qdata()), is_seeded<Rounding>,
                         [&](const block_tile<Scheme>& tile) {
                           element_run<const lane> values(source, tile);
                           element_run<float4_e2m1fn> codes(target.qdata(), tile);
@@ -87,6 +88,7 @@ template <class Scheme, class T>
 void dequantize_matrix(const scaled_view<Scheme, const float4_e2m1fn, 2>& source, const view<T, 2>& target) noexcept {
   using lane = lane_t<format_of<T>>;
   const traffic hint = traffic::of(target.size() / 2, bytes_of<lane>(target.size()));
+  if (has_column_blocks(target)) return dequantize_transposed(source, target, hint);
   const tensor_scale global = source.tensor_scale();
   for_each_tile<Scheme>(target, true, false, [&](const block_tile<Scheme>& tile) {
     element_run<const float4_e2m1fn> codes(source.qdata(), tile);

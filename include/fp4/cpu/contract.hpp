@@ -9,6 +9,7 @@
 //   finite_amax     the largest finite magnitude of a run
 //   quantize_run    a run of blocks, the last of which may be short, to contiguous codes and scales
 //   dequantize_run  the reverse
+//   quantize_columns, dequantize_columns  the same for `column_blocks`
 //   widen_run       a run of activations to float
 //   prepare_panel   activations, into the order in which `dot_rows` wants them
 //   dot_rows        a few rows of weights times a few prepared panels
@@ -24,6 +25,14 @@ namespace {
 
 /// Copies codes from a source that starts at the high nibble of its first byte.
 struct shift_op : copy_op<float4_e2m1fn> {};
+
+/// That copy for one word. Where the two shifted words overlap they agree.
+template <int Bytes>
+FP4_INLINE void copy_shifted(const u8* source, u8* target) noexcept {
+  using word = uint_t<8 * Bytes>;
+  store(target,
+        vec<word, 1>{static_cast<word>(load<vec<word, 1>>(source)[0] >> 4 | load<vec<word, 1>>(source + 1)[0] << 4)});
+}
 
 /// Copies every other element, by reading two as one number and keeping half of it: the high half if `nibble` is 1.
 template <class T>
@@ -51,9 +60,12 @@ struct traffic {
   bool prefetch = false;
   /// Stores that bypass the caches save reading the target first, but are far slower if it would have stayed there.
   bool stream = false;
+  bool beyond_caches = false;
 
   static traffic of(i64 bytes_read, i64 bytes_written) noexcept {
-    return {bytes_read + bytes_written >= 2 << 20, bytes_written >= 24 << 20};
+    constexpr i64 last_level = 24 << 20;
+    return {bytes_read + bytes_written >= 2 << 20, bytes_written >= last_level,
+            bytes_read + bytes_written >= last_level};
   }
 };
 
@@ -62,6 +74,20 @@ inline constexpr int cache_line = 64;
 /// A tile is one cache line wide.
 template <class T>
 inline constexpr i64 tile_side = 2 * cache_line / nibbles_of<T>;
+
+inline constexpr i64 column_capacity = 512;
+
+/// `count` blocks side by side, each running down `rows` rows of wide values that lie `pitch` bytes apart. Their codes
+/// have the same orientation. The scales, and each row of codes, have room for `column_capacity` blocks.
+template <class Values, class Packed>
+struct column_blocks {
+  Values* values;
+  i64 pitch;
+  Packed* codes;
+  Packed* scales;
+  i64 rows;
+  i64 count;
+};
 
 /// The columns that one vector's prepared panel holds are a multiple of this. A panel takes at most a float for each.
 inline constexpr i64 panel_granule = 512;

@@ -15,10 +15,12 @@ inline void finish_streaming() noexcept {}
 #endif
 
 // C++17 takes `name<...>(tag)` for a template only if it sees one; the tag then finds the right one.
+using portable::dequantize_columns;
 using portable::dequantize_run;
 using portable::dot_rows;
 using portable::finite_amax;
 using portable::prepare_panel;
+using portable::quantize_columns;
 using portable::quantize_run;
 using portable::runs_differ;
 using portable::swap_nibble_order;

@@ -37,12 +37,21 @@ void transpose_one_tile(place<const T> source, i64 source_pitch, place<T> target
   if (!direct) copy_rows(out.template start<const T>(), side, target, target_pitch, cols, rows);
 }
 
+/// Asks for `count` elements that start `offset` from `base`. It touches nothing, so they may lie outside the array.
+template <class T>
+FP4_INLINE void prefetch_run([[maybe_unused]] place<T> base, [[maybe_unused]] i64 offset,
+                             [[maybe_unused]] i64 count) noexcept {
+#if defined(__GNUC__)
+  const u64 first = address_of(base.bytes) + static_cast<u64>(bytes_of<T>(offset));
+  for (i64 at = 0; at < bytes_of<T>(count); at += cache_line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(first + static_cast<u64>(at)), is_const<T> ? 0 : 1, 2);
+#endif
+}
+
 /// A tile's rows are each in another page, where no hardware prefetcher finds them.
 template <class T>
-FP4_INLINE void prefetch_tile([[maybe_unused]] place<T> corner, [[maybe_unused]] i64 pitch) noexcept {
-#if defined(__GNUC__)
-  for (i64 row = 0; row < tile_side<T>; ++row) __builtin_prefetch((corner + row * pitch).bytes, is_const<T> ? 0 : 1, 2);
-#endif
+FP4_INLINE void prefetch_tile(place<T> corner, i64 pitch) noexcept {
+  for (i64 row = 0; row < tile_side<T>; ++row) prefetch_run(corner, row * pitch, tile_side<T>);
 }
 
 template <class T>

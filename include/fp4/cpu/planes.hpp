@@ -10,10 +10,30 @@ namespace {
 /// Shorter rows than this are quicker joined on the stack than in a call each.
 inline constexpr i64 shortest_run = 128;
 
+struct line {
+  i64 count;
+  i64 step;
+};
+
+/// No hardware prefetcher follows a transpose, so each row of a tile asks for its share of what one side needs next.
+/// If that side is staged, those are some columns of the tile at `corner`; otherwise it is a later row.
+template <class T>
+FP4_INLINE void prefetch_share(place<T> base, bool staged, i64 corner, line along, line down, i64 row) noexcept {
+  constexpr i64 rows_ahead = 8;
+  if (!staged) {
+    const bool wraps = row + rows_ahead >= down.count;  // to the next tile
+    return prefetch_run(base,
+                        corner + (row + rows_ahead - (wraps ? down.count : 0)) * down.step + (wraps ? along.count : 0),
+                        along.count);
+  }
+  for (i64 col = row; down.step == 1 && col < along.count; col += down.count)
+    prefetch_run(base, corner + col * along.step, down.count);
+}
+
 /// Runs along `inner`, a tile at a time. A side that is not contiguous that way goes through the stack.
 template <class Op>
 void apply_through_stages(const Op& op, place<const typename Op::from> source, place<typename Op::to> target,
-                          axis inner, axis outer, i64 index) noexcept {
+                          axis inner, axis outer, i64 index, traffic hint) noexcept {
   using from = typename Op::from;
   using to = typename Op::to;
   stage<> in;
@@ -40,6 +60,12 @@ void apply_through_stages(const Op& op, place<const typename Op::from> source, p
       const i64 rows_in_run = joins_rows ? rows : 1;
       for (i64 row = 0; row < rows; row += rows_in_run) {
         const offsets at = corner + outer.step * row;
+        if (hint.beyond_caches && !joins_rows && rows > 1) {
+          prefetch_share(source, stages_source, corner.source + (stages_source ? pitch * inner.step.source : 0),
+                         {cols, inner.step.source}, {rows, outer.step.source}, row);
+          prefetch_share(target, stages_target, corner.target, {cols, inner.step.target}, {rows, outer.step.target},
+                         row);
+        }
         apply_to_run(op, stages_source ? in.start<const from>() + row * pitch : source + at.source,
                      stages_target ? out.start<to>() + row * pitch : target + at.target, rows_in_run * cols,
                      {index + at.index, inner.step.index}, {});
@@ -73,7 +99,7 @@ void apply_to_plane(const Op& op, place<const typename Op::from> source, place<t
     // Runs follow the wider side, so that any transpose is done on codes.
     const bool turns = !is_packed<typename Op::from> && outer.extent >= shortest_line && outer.step.source == 1 &&
                        inner.step.source != 1;
-    apply_through_stages(op, source, target, turns ? outer : inner, turns ? inner : outer, index);
+    apply_through_stages(op, source, target, turns ? outer : inner, turns ? inner : outer, index, hint);
   }
 }
 

@@ -71,9 +71,7 @@ void move_short_rows(const u8* source, i64 source_pitch, u8* target, i64 target_
   }
   const auto move = [](const u8* from, u8* to) {
     if constexpr (Shifted) {
-      using word = uint_t<8 * Size>;
-      store(to,
-            vec<word, 1>{static_cast<word>(load<vec<word, 1>>(from)[0] >> 4 | load<vec<word, 1>>(from + 1)[0] << 4)});
+      copy_shifted<Size>(from, to);
     } else {
       memcpy(to, from, Size);
     }

@@ -101,6 +101,23 @@ FP4_INLINE void move_scales(const scale_grid<Scale>& grid, i64 row, i64 first, i
   for (i64 j = 0; i + j < count; ++j) move(fours + j, i + j, 1);
 }
 
+/// The same for a tile, whose rows follow each other in `bytes`. The copies are ones that its stores cannot alias.
+template <bool ToGrid, class Scale, class Scheme>
+void move_tile_scales(const scale_grid<Scale> grid, const block_tile<Scheme> tile, u8* bytes) noexcept {
+  const i64 first = tile.first_block();
+  const i64 blocks = tile.blocks();
+  if (grid.layout == scale_layout::swizzled) {
+    for (i64 row = 0; row < tile.rows; ++row)
+      move_scales<ToGrid>(grid, tile.top + row, first, blocks, bytes + row * blocks);
+  } else if constexpr (ToGrid) {
+    copy_rows<u8>({bytes, 0}, blocks, {reinterpret_cast<u8*>(&grid(tile.top, first)), 0}, grid.pitch, tile.rows,
+                  blocks);
+  } else {
+    copy_rows<u8>({reinterpret_cast<const u8*>(&grid(tile.top, first)), 0}, grid.pitch, {bytes, 0}, blocks, tile.rows,
+                  blocks);
+  }
+}
+
 /// Zeroes the padding of swizzled scales, and maybe other scales of the matrix, so it comes before they are written.
 template <class Scheme>
 void clear_padding(const scaled_view<Scheme, float4_e2m1fn, 2>& matrix) noexcept {
@@ -136,14 +153,7 @@ class scale_run {
  private:
   template <bool ToGrid>
   void move() noexcept {
-    if (direct_) return;
-    // Copies, which the stores of bytes cannot alias.
-    const scale_grid<Scale> grid = grid_;
-    const block_tile<Scheme> tile = tile_;
-    const i64 first = tile.first_block();
-    const i64 blocks = tile.blocks();
-    for (i64 row = 0; row < tile.rows; ++row)
-      move_scales<ToGrid>(grid, tile.top + row, first, blocks, staged_.bytes + row * blocks);
+    if (!direct_) move_tile_scales<ToGrid>(grid_, tile_, staged_.bytes);
   }
 
   stage<tile_capacity / Scheme::block_size> staged_;
@@ -160,12 +170,9 @@ void for_each_tile(const view<T, 2>& wide, bool may_split, bool linear, Body bod
   const i64 rows = wide.extent(0);
   const i64 cols = wide.extent(1);
   const i64 pitch = block_count<Scheme>(cols) * Scheme::block_size;
-  i64 tile_rows = 1;
-  if (wide.stride(0) == 1 && wide.stride(1) != 1 && !linear) {
-    tile_rows = smaller(rows, tile_side<T>);  // transposed
-  } else if (pitch <= tile_capacity && (cols == pitch ? wide.stride(0) == cols || cols < 512 : cols < 512 && !linear)) {
-    tile_rows = tile_capacity / pitch;  // dense, or so short that copying beats a call for each row
-  }
+  // Rows go together if they are dense, or so short that copying beats a call for each.
+  const bool dense = cols == pitch && pitch <= tile_capacity && wide.stride(0) == cols;
+  const i64 tile_rows = dense || (cols < 512 && (cols == pitch || !linear)) ? tile_capacity / pitch : 1;
   const i64 tile_cols = tile_capacity / tile_rows / Scheme::block_size * Scheme::block_size;
   const i64 across = divide_up(cols, tile_cols);
 
@@ -187,12 +194,11 @@ void for_each_tile(const view<T, 2>& wide, bool may_split, bool linear, Body bod
 
 /// Whether threads may write different tiles of these codes at once: no byte holds elements of two rows, or the rows
 /// are dense and so only tiles that follow each other meet.
-template <class T>
-bool tiles_keep_apart(const view<float4_e2m1fn, 2>& codes, const view<T, 2>& wide) noexcept {
+inline bool tiles_keep_apart(const view<float4_e2m1fn, 2>& codes) noexcept {
   if (codes.stride(1) != 1) return false;
   const bool rows_share_bytes =
       (codes.offset() != 0 || codes.stride(0) % 2 != 0) && absolute(codes.stride(0)) <= codes.extent(1);
-  return !rows_share_bytes || (codes.stride(0) > 0 && wide.stride(1) == 1);
+  return !rows_share_bytes || codes.stride(0) > 0;
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noex
   constexpr bool to_gguf = is_const<Element>;
   bool may_split = true;
   if constexpr (!to_gguf) {
-    may_split = tiles_keep_apart(matrix.qdata(), matrix.qdata());
+    may_split = tiles_keep_apart(matrix.qdata());
     clear_padding(matrix);
   }
   for_each_tile<Scheme>(matrix.qdata(), may_split, true, [&](const block_tile<Scheme>& tile) {

@@ -31,6 +31,7 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 
 FP4_SIMD bool any(u32v x) noexcept { return _mm256_testz_si256(raw(x), raw(x)) == 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm256_subs_epu16(raw(a), raw(b))); }
+FP4_SIMD u8v subtract_saturated(u8v a, u8v b) noexcept { return as<u8v>(_mm256_subs_epu8(raw(a), raw(b))); }
 FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
   return count == 0 ? x
                     : as<u16v>(_mm256_mulhi_epu16(raw(x), _mm256_set1_epi16(static_cast<i16>(0x10000 >> 4 * count))));
@@ -66,9 +67,24 @@ constexpr auto evens_first = tabulate<u8, 32>([](u32 i) {
   return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize;
 });
 
-FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
-  return {as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)),
-          as<u32v>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))};
+FP4_SIMD u8v shuffle_within_quads(u8v x, u8v order) noexcept {
+  return as<u8v>(_mm256_shuffle_epi8(raw(x), raw(order)));
+}
+FP4_SIMD u8v repeat_quad(const void* source) noexcept {
+  return as<u8v>(_mm256_broadcastsi128_si256(read<__m128i>(source)));
+}
+
+template <class V>
+FP4_SIMD two<V> unzip_within_quads(V a, V b) noexcept {
+  if constexpr (sizeof(a[0]) == 4) {
+    return {as<V>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0x88)),
+            as<V>(_mm256_shuffle_ps(as<__m256>(a), as<__m256>(b), 0xDD))};
+  } else {
+    const auto order = unseen(read<u8v>(&evens_first<sizeof(a[0])>));
+    const __m256i x = raw(shuffle_within_quads(as<u8v>(a), order));
+    const __m256i y = raw(shuffle_within_quads(as<u8v>(b), order));
+    return {as<V>(_mm256_unpacklo_epi64(x, y)), as<V>(_mm256_unpackhi_epi64(x, y))};
+  }
 }
 
 FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
@@ -78,30 +94,22 @@ FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
 
 template <class V>
 FP4_SIMD two<V> unzip(V a, V b) noexcept {
-  if constexpr (sizeof(a[0]) == 4) {
-    const two<u32v> halves = unzip_within_quads(as<u32v>(a), as<u32v>(b));
-    return {as<V>(swap_middle_quarters(raw(halves.first))), as<V>(swap_middle_quarters(raw(halves.second)))};
-  } else {
-    const auto order = read<__m256i>(&evens_first<sizeof(a[0])>);
-    const __m256i x = _mm256_shuffle_epi8(raw(a), order);
-    const __m256i y = _mm256_shuffle_epi8(raw(b), order);
-    return {as<V>(swap_middle_quarters(_mm256_unpacklo_epi64(x, y))),
-            as<V>(swap_middle_quarters(_mm256_unpackhi_epi64(x, y)))};
-  }
+  const two<V> halves = unzip_within_quads(a, b);
+  return {as<V>(swap_middle_quarters(raw(halves.first))), as<V>(swap_middle_quarters(raw(halves.second)))};
 }
 
-FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
-  return as<i8v>(swap_middle_quarters(_mm256_packs_epi16(raw(a), raw(b))));
+FP4_SIMD u8v narrow_within_quads(i16v a, i16v b) noexcept { return as<u8v>(_mm256_packs_epi16(raw(a), raw(b))); }
+
+template <int Sources>
+FP4_SIMD u8v in_source_order(u8v x) noexcept {
+  return as<u8v>(Sources == 2 ? swap_middle_quarters(raw(x))
+                              : _mm256_permutevar8x32_epi32(raw(x), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
   const __m256i by_1_and_16 = _mm256_set1_epi16(0x1001);
   return as<u8v>(swap_middle_quarters(
       _mm256_packus_epi16(_mm256_maddubs_epi16(raw(a), by_1_and_16), _mm256_maddubs_epi16(raw(b), by_1_and_16))));
-}
-
-FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept {
-  return as<u8v>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read<__m128i>(&table)), raw(x & 0xF)));
 }
 
 FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {

@@ -38,6 +38,8 @@ FP4_SIMD narrow_u16v floats_to_halves(f32v x) noexcept { return as<narrow_u16v>(
 FP4_SIMD bool any(u32v x) noexcept { return _mm512_test_epi32_mask(raw(x), raw(x)) != 0; }
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept { return as<u16v>(_mm512_subs_epu16(raw(a), raw(b))); }
 
+FP4_SIMD u8v subtract_saturated(u8v a, u8v b) noexcept { return as<u8v>(_mm512_subs_epu8(raw(a), raw(b))); }
+
 /// Shifts right by 0 to 3 nibbles. A multiplication does it, since shifts compete with permutes for the same units.
 FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept {
   return count == 0 ? x
@@ -96,12 +98,20 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
   return {shuffle<false, 0>(a, b), shuffle<false, 1>(a, b)};
 }
 
-// Shuffles that stay within 128 bits run twice as often as those that cross, so hot loops prefer the next one.
+// A quad is 128 bits. Shuffles that stay within one run twice as often as those that cross, so hot loops prefer them.
 
-/// `unzip` of 32-bit lanes within each 128 bits.
-FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept {
-  return {as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0x88)),
-          as<u32v>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0xDD))};
+/// Each byte of `order` is below 16, or is 128 for a zero.
+FP4_SIMD u8v shuffle_within_quads(u8v x, u8v order) noexcept {
+  return as<u8v>(_mm512_shuffle_epi8(raw(x), raw(order)));
+}
+FP4_SIMD u8v repeat_quad(const void* source) noexcept { return as<u8v>(_mm512_broadcast_i32x4(read<__m128i>(source))); }
+
+/// This set needs it only for 32-bit lanes.
+template <class V>
+FP4_SIMD two<V> unzip_within_quads(V a, V b) noexcept {
+  static_assert(sizeof(a[0]) == 4);
+  return {as<V>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0x88)),
+          as<V>(_mm512_shuffle_ps(as<__m512>(a), as<__m512>(b), 0xDD))};
 }
 
 /// `unzip` of 128-bit lanes.
@@ -109,10 +119,17 @@ FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept {
   return {as<u32v>(_mm512_shuffle_i32x4(raw(a), raw(b), 0x88)), as<u32v>(_mm512_shuffle_i32x4(raw(a), raw(b), 0xDD))};
 }
 
-/// The lanes of a and then b, clamped to a signed byte.
-FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
-  return as<i8v>(
-      _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi16(raw(a), raw(b))));
+/// The lanes of a quad of a and then those of b, clamped to a signed byte.
+FP4_SIMD u8v narrow_within_quads(i16v a, i16v b) noexcept { return as<u8v>(_mm512_packs_epi16(raw(a), raw(b))); }
+
+/// After 2 or 4 vectors were narrowed within quads into one: all the bytes from the first, then from the second, ...
+template <int Sources>
+FP4_SIMD u8v in_source_order(u8v x) noexcept {
+  static constexpr auto order = tabulate<u32, 16>([](u32 i) {
+    constexpr u32 per_quad = 4 / Sources;
+    return i / per_quad % 4 * 4 + i / per_quad / 4 * per_quad + i % per_quad;
+  });
+  return as<u8v>(_mm512_permutexvar_epi32(read<__m512i>(&order), raw(x)));
 }
 
 /// Packs the codes of a and then b, whose high nibbles are zero.
@@ -124,7 +141,7 @@ FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
 
 /// The table's entry for the low nibble of each byte.
 FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept {
-  return as<u8v>(_mm512_permutexvar_epi8(raw(x), _mm512_broadcast_i32x4(read<__m128i>(&table))));
+  return as<u8v>(_mm512_permutexvar_epi8(raw(x), raw(repeat_quad(&table))));
 }
 
 FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {
@@ -169,8 +186,8 @@ FP4_SIMD __m512i look_up_wide(const array<u8, 128>& table, __m512i keys) noexcep
 /// The codes of numbers with these high and low bytes.
 template <class Format, class Rounding, bool SignedZero>
 FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
-  constexpr int a_or_b_and_c = 0xF8;
-  constexpr int a_and_b_or_c = 0xE0;
+  constexpr int merge_bits = 0xF8;  // a | (b & c)
+  constexpr int keep_bits = 0xE0;   // a & (b | c)
   __m512i key = raw(high);
   if constexpr (Format::width == 16) {
     using k = keys<Format>;
@@ -179,7 +196,7 @@ FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
     key = _mm512_mask_add_epi8(key, inexact, key, _mm512_set1_epi8(1 << k::class_bits));
     if constexpr (k::low_bits != 0) {
       key = _mm512_ternarylogic_epi32(key, raw(as<u16v>(low) >> 1), _mm512_set1_epi8(0x80 - (2 << k::class_bits)),
-                                      a_or_b_and_c);
+                                      merge_bits);
     }
   }
   __m512i codes = look_up_wide(codes_by_key<Format, Rounding, false, SignedZero>, key);
@@ -187,16 +204,17 @@ FP4_SIMD u8v encode_by_key(u8v high, [[maybe_unused]] u8v low) noexcept {
     codes = _mm512_mask_mov_epi8(codes, _mm512_movepi8_mask(raw(high)),
                                  look_up_wide(codes_by_key<Format, Rounding, true, SignedZero>, key));
   }
-  return as<u8v>(_mm512_ternarylogic_epi32(codes, raw(as<u16v>(high) >> 4), _mm512_set1_epi8(7), a_and_b_or_c));
+  return as<u8v>(_mm512_ternarylogic_epi32(codes, raw(as<u16v>(high) >> 4), _mm512_set1_epi8(7), keep_bits));
 }
 
 /// The low halves of the lanes of a and b in turn, and the high halves.
 template <u32 HalfSize>
 FP4_SIMD two<u8v> split_lanes(u8v a, u8v b) noexcept {
   static constexpr auto swap_halves = tabulate<u8, 64>([](u32 i) { return i % 16 ^ HalfSize; });
+  const __m512i order = unseen(read<__m512i>(&swap_halves));
   constexpr __mmask64 low = HalfSize == 1 ? 0x5555555555555555 : 0x3333333333333333;
-  return {as<u8v>(_mm512_mask_shuffle_epi8(raw(a), ~low, raw(b), read<__m512i>(&swap_halves))),
-          as<u8v>(_mm512_mask_shuffle_epi8(raw(b), low, raw(a), read<__m512i>(&swap_halves)))};
+  return {as<u8v>(_mm512_mask_shuffle_epi8(raw(a), ~low, raw(b), order)),
+          as<u8v>(_mm512_mask_shuffle_epi8(raw(b), low, raw(a), order))};
 }
 
 template <class Format, class Rounding, bool SignedZero>
@@ -210,7 +228,7 @@ FP4_SIMD u8v encode_words_by_key(u16v a, u16v b) noexcept {
 template <bool Exact>
 FP4_SIMD u8v high_halves_in_turn(f32v a, f32v b) noexcept {
   const two<u8v> halves = split_lanes<2>(as<u8v>(a), as<u8v>(b));
-  return Exact ? halves.second : halves.second | as<u8v>(lane_min(as<u16v>(halves.first), u16v{} + 1));
+  return Exact ? halves.second : halves.second | as<u8v>(at_most_one(as<u16v>(halves.first)));
 }
 
 template <class Rounding, bool SignedZero, bool Exact>
@@ -221,17 +239,12 @@ FP4_SIMD u8v encode_floats_by_key(f32v a, f32v b, f32v c, f32v d) noexcept {
                                          raw(encode_by_key<e8m7, Rounding, SignedZero>(bytes.second, bytes.first))));
 }
 
-/// The 16-bit values of 32 codes. Each block has a word of `multiples`: its unit, and 1.5 times its unit.
 template <class Format, int BlockSize>
-FP4_SIMD u16v decode_from_multiples(const u8* codes, const u32* multiples) noexcept {
-  // A table of 16 values for each half of the lanes: one of the multiples, with a code's exponent and sign added.
-  static constexpr auto choice =
-      tabulate<u16, 32>([](u32 i) { return 0x0100 + 0x0202 * (i / BlockSize * 2 + (i % 8 > 2 ? i % 2 : 0)); });
-  static constexpr auto addend = tabulate<u16, 32>([](u32 i) {
-    const u32 value = decode_e2m1<Format>(static_cast<u8>(i)) & ~u32{Format::mantissa_mask};
-    return i % 8 == 0 ? value : value - power_of_two<Format>(0);
-  });
-  constexpr __mmask32 not_zero = 0xFEFEFEFE;
+FP4_SIMD u16v look_up_multiples(const u8* codes, const u32* multiples) noexcept {
+  // A table of 16 values for each half of the lanes.
+  static constexpr auto choice = tabulate<u16, 32>([](u32 i) { return multiple_bytes(i, i / BlockSize); });
+  static constexpr auto addend = tabulate<u16, 32>(beyond_multiple<Format>);
+  constexpr __mmask32 not_zero = 0xFEFEFEFE;  // all but codes 0 and 8
   const __m512i words =
       BlockSize == 16 ? _mm512_set1_epi64(read<i64>(multiples)) : _mm512_set1_epi32(read<i32>(multiples));
   const __m512i table = _mm512_mask_add_epi16(read<__m512i>(&addend), not_zero, read<__m512i>(&addend),
@@ -244,6 +257,16 @@ FP4_SIMD u16v decode_from_multiples(const u8* codes, const u32* multiples) noexc
   const u16v index =
       (as<u16v>(_mm512_multishift_epi64_epi8(read<__m512i>(&position), halves)) & 0xF) | read<u16v>(&own_table);
   return as<u16v>(_mm512_permutexvar_epi16(raw(index), table));
+}
+
+/// The 16-bit values of a step of codes. Each block has a word of `multiples`: its unit, and 1.5 times its unit.
+template <class Format, int BlockSize>
+FP4_SIMD vectors<u8v, 4> decode_from_multiples(const u8* codes, const u32* multiples) noexcept {
+  vectors<u8v, 4> values;
+  FP4_ALWAYS_UNROLL
+  for (int i = 0; i < 4; ++i)
+    values.at[i] = as<u8v>(look_up_multiples<Format, BlockSize>(codes + 16 * i, multiples + 32 * i / BlockSize));
+  return values;
 }
 
 #include "fp4/cpu/simd/loops.inc"

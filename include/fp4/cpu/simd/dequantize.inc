@@ -8,21 +8,26 @@ FP4_SIMD f32v decode_units(const u8* scales, [[maybe_unused]] tensor_scale globa
   return values;
 }
 
-/// Multiplies each element by its block's unit.
+/// Multiplies two vectors' worth of codes by their units.
+template <class T, int BlockSize, bool Stream>
+FP4_SIMD void decode_two_vectors(const u8* codes, f32v first_units, f32v second_units, u8* target) noexcept {
+  const f32v a = multiply(decode_floats(spread_nibbles(codes)), first_units);
+  const f32v b = multiply(decode_floats(spread_nibbles(codes + float_lanes / 2)), second_units);
+  if constexpr (is_same<T, float>) {
+    put<Stream>(target, a);
+    put<Stream>(target + width, b);
+  } else {
+    put<Stream>(target, round_floats<format_of<T>, BlockSize == mxfp4::block_size>(a, b));
+  }
+}
+
 template <class T, int BlockSize, bool Stream>
 FP4_SIMD void decode_by_multiplying(const u8* codes, const float* units, u8* target, i64 count) noexcept {
   for (i64 i = 0; i < count; i += step, codes += step / 2, units += step / BlockSize, target += bytes_of<T>(step)) {
     FP4_ALWAYS_UNROLL
     for (int j = 0; j < step; j += 2 * float_lanes) {
-      const int next = j + float_lanes;
-      const f32v a = multiply(decode_floats(spread_nibbles(codes + j / 2)), splat(units[j / BlockSize]));
-      const f32v b = multiply(decode_floats(spread_nibbles(codes + next / 2)), splat(units[next / BlockSize]));
-      if constexpr (is_same<T, float>) {
-        put<Stream>(target + bytes_of<T>(j), a);
-        put<Stream>(target + bytes_of<T>(next), b);
-      } else {
-        put<Stream>(target + bytes_of<T>(j), round_floats<format_of<T>, BlockSize == mxfp4::block_size>(a, b));
-      }
+      decode_two_vectors<T, BlockSize, Stream>(codes + j / 2, splat(units[j / BlockSize]),
+                                               splat(units[(j + float_lanes) / BlockSize]), target + bytes_of<T>(j));
     }
   }
 }
@@ -38,11 +43,9 @@ FP4_SIMD void decode_by_looking_up(const u8* codes, const float* units, u8* targ
     write(multiples + k, round_floats<format_of<T>>(both.first, both.second));
   }
   for (i64 i = 0; i < count; i += step) {
+    const auto values = decode_from_multiples<format_of<T>, BlockSize>(codes + i / 2, multiples + i / BlockSize);
     FP4_ALWAYS_UNROLL
-    for (int j = 0; j < step; j += width / 2) {
-      put<Stream>(target + bytes_of<T>(i + j), decode_from_multiples<format_of<T>, BlockSize>(
-                                                   codes + i / 2 + j / 2, multiples + i / BlockSize + j / BlockSize));
-    }
+    for (int j = 0; j < 4; ++j) put<Stream>(target + bytes_of<T>(i) + j * width, values.at[j]);
   }
 }
 
@@ -62,7 +65,7 @@ FP4_SIMD void dequantize_groups(const u8* codes, const u8* scales, tensor_scale 
   }
   if (any(as<u32v>(largest > plain_unit_limit<T>)))
     return portable::dequantize_run<T, Scheme>({}, codes, scales, global, target, count, {});
-  if constexpr (has_wide_lookup && sizeof(T) == 2) {
+  if constexpr (sizeof(T) == 2) {
     constexpr u32 least_unit = power_of_two<e8m23>(format_of<T>::min_exponent + 1);
     if (!any(as<u32v>(smallest < least_unit)))
       return decode_by_looking_up<T, size, Stream>(codes, units, target, count);

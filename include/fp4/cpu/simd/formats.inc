@@ -40,21 +40,23 @@ FP4_SIMD f32v read_floats(const u8* source) noexcept {
     const two<u32v> halves = unzip(read<u32v>(source), read<u32v>(source + width));
     const u32v size = halves.second & top::magnitude_mask;
     const u32v clamped = lane_min(lane_max(size, u32v{} + power_of_two<top>(-100)), u32v{} + power_of_two<top>(3));
+    // The exponent changes its bias, and the mantissa gains the 3 bits by which a float's is longer than the top's.
     const u32v cut = (clamped - power_of_two<top>(-e8m23::bias)) << 3 | halves.first >> 29;
-    const u32v nan = as<u32v>((size | lane_min(halves.first, u32v{} + 1)) > top::max_ordered);
+    const u32v nan = as<u32v>((size | at_most_one(halves.first)) > top::max_ordered);
     return as<f32v>(cut | (halves.second & top::sign_mask) | nan);
   }
 }
 
-/// `high_half_of` for each lane of a and then b.
-FP4_SIMD u16v high_halves(f32v a, f32v b) noexcept {
-  const two<u16v> halves = unzip(as<u16v>(a), as<u16v>(b));
-  return halves.second | lane_min(halves.first, u16v{} + 1);
+/// `high_half_of` for each lane of a and then b. `V` has lanes of half their size.
+template <class V>
+FP4_SIMD V high_halves(V a, V b) noexcept {
+  const two<V> halves = unzip(a, b);
+  return halves.second | at_most_one(halves.first);
 }
 
-FP4_SIMD f32v high_halves_of_doubles(const u8* source) noexcept {
-  const two<u32v> halves = unzip(read<u32v>(source), read<u32v>(source + width));
-  return as<f32v>(halves.second | lane_min(halves.first, u32v{} + 1));
+FP4_SIMD u16v high_quarters_of_doubles(const u8* source) noexcept {
+  return high_halves(as<u16v>(high_halves(read<u32v>(source), read<u32v>(source + width))),
+                     as<u16v>(high_halves(read<u32v>(source + 2 * width), read<u32v>(source + 3 * width))));
 }
 
 /// Rounds the finite floats of a and then b to nearest. `Exact` promises that bfloat16 holds them as they are.
@@ -65,6 +67,7 @@ FP4_SIMD u16v round_floats(f32v a, f32v b) noexcept {
   } else {
     const two<u16v> halves = unzip(as<u16v>(a), as<u16v>(b));
     if constexpr (Exact) return halves.second;
+    // With the last kept bit ORed in, a tie exceeds one half just if that bit is odd.
     return (halves.first | (halves.second & 1)) > 0x8000 ? halves.second + 1 : halves.second;
   }
 }

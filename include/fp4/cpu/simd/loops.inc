@@ -10,5 +10,6 @@
 #include "fp4/cpu/simd/reals.inc"
 #include "fp4/cpu/simd/quantize.inc"
 #include "fp4/cpu/simd/dequantize.inc"
+#include "fp4/cpu/simd/columns.inc"
 #include "fp4/cpu/simd/matvec.inc"
 // clang-format on

@@ -152,8 +152,8 @@ FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* ac
     vectors<weight_group<Scheme>, Rows> weights;
     FP4_ALWAYS_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      prefetch<code_bytes, 2048>(rows[r].codes + i * code_bytes);
-      if constexpr (ScaleStep == 4) prefetch<1, 256>(rows[r].scales + i * float_lanes);
+      prefetch<code_bytes>(rows[r].codes + i * code_bytes, 2048);
+      if constexpr (ScaleStep == 4) prefetch<1>(rows[r].scales + i * float_lanes, 256);
       weights.at[r].load(rows[r].codes + i * code_bytes,
                          read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
     }

@@ -1,11 +1,11 @@
 // Reading ahead, streaming, and the ends of runs.
 
 /// Asks for the `Bytes` that a loop will read a little later. A prefetch beyond the buffer touches nothing.
-template <i64 Bytes, i64 Distance = 4096>
-FP4_SIMD void prefetch(const u8* source) noexcept {
+template <i64 Bytes>
+FP4_SIMD void prefetch(const u8* source, u64 distance = 4096) noexcept {
   FP4_ALWAYS_UNROLL
   for (i64 at = 0; at < Bytes; at += cache_line) {
-    const u64 ahead = address_of(source) + static_cast<u64>(Distance + at);
+    const u64 ahead = address_of(source) + distance + static_cast<u64>(at);
     __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
   }
 }

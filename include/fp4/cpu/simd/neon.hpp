@@ -43,6 +43,9 @@ FP4_SIMD bool any(u32v x) noexcept { return vmaxvq_u32(as<uint32x4_t>(x)) != 0; 
 FP4_SIMD u16v subtract_saturated(u16v a, u16v b) noexcept {
   return as<u16v>(vqsubq_u16(as<uint16x8_t>(a), as<uint16x8_t>(b)));
 }
+FP4_SIMD u8v subtract_saturated(u8v a, u8v b) noexcept {
+  return as<u8v>(vqsubq_u8(as<uint8x16_t>(a), as<uint8x16_t>(b)));
+}
 FP4_SIMD u16v nibbles_down(u16v x, int count) noexcept { return x >> 4 * count; }
 FP4_SIMD narrow_u16v widen_bytes(u8x16 x) noexcept {
   return as<narrow_u16v>(vget_low_s16(vmovl_s8(vget_low_s8(as<int8x16_t>(x)))));
@@ -75,11 +78,19 @@ FP4_SIMD two<V> unzip(V a, V b) noexcept {
   return FP4_NEON_BOTH(vuzp, uint32x4_t, u32);
 }
 
-FP4_SIMD two<u32v> unzip_within_quads(u32v a, u32v b) noexcept { return unzip(a, b); }
+template <class V>
+FP4_SIMD two<V> unzip_within_quads(V a, V b) noexcept {
+  return unzip(a, b);
+}
 FP4_SIMD two<u32v> unzip_quads(u32v a, u32v b) noexcept { return {a, b}; }
 
-FP4_SIMD i8v narrow_saturated(i16v a, i16v b) noexcept {
-  return as<i8v>(vqmovn_high_s16(vqmovn_s16(as<int16x8_t>(a)), as<int16x8_t>(b)));
+FP4_SIMD u8v narrow_within_quads(i16v a, i16v b) noexcept {
+  return as<u8v>(vqmovn_high_s16(vqmovn_s16(as<int16x8_t>(a)), as<int16x8_t>(b)));
+}
+
+template <int Sources>
+FP4_SIMD u8v in_source_order(u8v x) noexcept {
+  return x;
 }
 
 FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
@@ -90,11 +101,13 @@ FP4_SIMD u8v join_nibbles(u8v a, u8v b) noexcept {
 FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {
   return as<u8x16>(vqtbl1q_u8(as<uint8x16_t>(x), as<uint8x16_t>(order)));
 }
-FP4_SIMD u8v look_up(const array<u8, 16>& table, u8v x) noexcept { return shuffle_16(read<u8x16>(&table), x & 0xF); }
+FP4_SIMD u8v shuffle_within_quads(u8v x, u8v order) noexcept { return shuffle_16(x, order); }
+FP4_SIMD u8v repeat_quad(const void* source) noexcept { return read<u8v>(source); }
 
 FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept { return (u32v{} + read<u16>(codes)) >> u32v{0, 4, 8, 12}; }
 
-/// Byte 3 of a lane comes from the first table and byte 2 from the second. Indices beyond both give zero.
+/// Byte 3 of a lane comes from the first table and byte 2 from the second. Indices beyond both give zero. So for code c
+/// the indices, from the top, are c, 16 + c, 255 and 255.
 FP4_SIMD f32v decode_floats(u32v codes) noexcept {
   const uint8x16x2_t tables{{read<uint8x16_t>(&value_bytes<e8m23, 0>), read<uint8x16_t>(&value_bytes<e8m23, 1>)}};
   return as<f32v>(vqtbl2q_u8(tables, as<uint8x16_t>((codes & 0xF) * 0x01010000U + 0x0010FFFFU)));

@@ -80,41 +80,56 @@ FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept 
   return deinterleave(x);
 }
 
-/// Writes a group's scales and factors, and returns all ones in the lanes of blocks whose codes must be 0.
-template <class T, class Scheme, class Recipe>
-FP4_SIMD u32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales,
-                          float* factors) noexcept {
-  constexpr int size = Scheme::block_size;
-  const reals maxima(block_maxima<T, size>(source));
-  reals scale;
-  if constexpr (is_same<Recipe, recipe::min_error_t>) {
-    const auto elements = read_across_blocks<T, size>(source);
-    array<reals, size> sizes;
-    for (int i = 0; i < size; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
-    scale = search_scale(rule, maxima, sizes);
-  } else {
-    scale = rule.scale_for(maxima);
-  }
-  const scaling<reals> chosen = scaling_for(rule, scale, maxima);
-  const u8v bytes = encode_scales<Scheme>(chosen.scale.lanes);
-  __builtin_memcpy(scales, &bytes, float_lanes);
-  write(factors, chosen.factor.lanes);
-  return as<u32v>(chosen.factor.bits() == 0);
+/// `min_error`'s scales. Vector i has element i of each block.
+template <class Rule, int BlockSize>
+FP4_SIMD reals search_scales(const Rule& rule, const reals& maxima, const vectors<f32v, BlockSize>& elements) noexcept {
+  array<reals, BlockSize> sizes;
+  for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
+  return search_scale(rule, maxima, sizes);
 }
 
-template <class T, class Rule, int BlockSize, class Rounding>
+/// Writes the bytes of a vector of scales, and returns their factors.
+template <class Scheme, class Recipe>
+FP4_SIMD f32v adopt_scales(const scale_rule<Scheme, Recipe>& rule, const reals& scales, const reals& maxima,
+                           u8* target) noexcept {
+  const scaling<reals> chosen = scaling_for(rule, scales, maxima);
+  const u8v bytes = encode_scales<Scheme>(chosen.scale.lanes);
+  __builtin_memcpy(target, &bytes, float_lanes);
+  return chosen.factor.lanes;
+}
+
+/// Writes a group's scales, and returns their factors.
+template <class T, class Scheme, class Recipe>
+FP4_SIMD f32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales) noexcept {
+  constexpr int size = Scheme::block_size;
+  const reals maxima(block_maxima<T, size>(source));
+  if constexpr (is_same<Recipe, recipe::min_error_t>) {
+    return adopt_scales(rule, search_scales(rule, maxima, read_across_blocks<T, size>(source)), maxima, scales);
+  } else {
+    return adopt_scales(rule, rule.scale_for(maxima), maxima, scales);
+  }
+}
+
+template <class Rule>
+FP4_SIMD f32v apply_factors(f32v values, f32v factors) noexcept {
+  return Rule::divides ? divide(values, factors) : multiply(values, factors);
+}
+
+/// MXFP4's factors are powers of two.
+template <class T, class Scheme>
+inline constexpr bool stays_bfloat16 = is_same<T, bfloat16>&& is_same<Scheme, mxfp4>;
+
+template <class T, class Rule, class Scheme, class Rounding>
 FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding,
                            counter at) noexcept {
   vectors<f32v, 4> x;
   FP4_ALWAYS_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int element = first + i * float_lanes;
-    const f32v values = read_floats<format_of<T>>(source + bytes_of<T>(element));
-    const f32v factor = splat(factors[element / BlockSize]);
-    x.at[i] = Rule::divides ? divide(values, factor) : multiply(values, factor);
+    x.at[i] = apply_factors<Rule>(read_floats<format_of<T>>(source + bytes_of<T>(element)),
+                                  splat(factors[element / Scheme::block_size]));
   }
-  constexpr bool stays_bfloat16 = is_same<T, bfloat16> && BlockSize == mxfp4::block_size;  // under a power of two
-  return encode_floats<Rule::signed_zero, stays_bfloat16>(x, rounding, at + first);
+  return encode_floats<Rule::signed_zero, stays_bfloat16<T, Scheme>>(x, rounding, at + first);
 }
 
 /// Whole steps, of `scales_ahead` elements at most. It reads, and writes the scales of, whole groups.
@@ -126,16 +141,18 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
   alignas(width) float factors[scales_ahead / size];
   u32v without_codes{};
   for (i64 i = 0; i < count; i += group_size<Scheme>) {
-    if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 4, 8192>(source + bytes_of<T>(i) / 4);
-    without_codes |= scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size, factors + i / size);
+    if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 4>(source + bytes_of<T>(i) / 4, 8192);
+    const f32v own_factors = scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size);
+    write(factors + i / size, own_factors);
+    without_codes |= as<u32v>(as<u32v>(own_factors) == 0);
   }
   for (i64 i = 0; i < count; i += step) {
     // Each stage asks for a share of what is to come, as it has a share of the time, which keeps the memory busy.
-    if (read_ahead) prefetch<bytes_of<T>(step) * 3 / 4, 8192>(source + bytes_of<T>(count + 3 * i) / 4);
+    if (read_ahead) prefetch<bytes_of<T>(step) * 3 / 4>(source + bytes_of<T>(count + 3 * i) / 4, 8192);
     const u8* in = source + bytes_of<T>(i);
     write(codes + i / 2,
-          join_nibbles(encode_scaled<T, rule_type, size>(in, factors + i / size, 0, rounding, {index + i, 1}),
-                       encode_scaled<T, rule_type, size>(in, factors + i / size, width, rounding, {index + i, 1})));
+          join_nibbles(encode_scaled<T, rule_type, Scheme>(in, factors + i / size, 0, rounding, {index + i, 1}),
+                       encode_scaled<T, rule_type, Scheme>(in, factors + i / size, width, rounding, {index + i, 1})));
   }
   if (!any(without_codes)) return;
   for (i64 i = 0; i < count / size; ++i) {

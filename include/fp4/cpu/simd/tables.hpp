@@ -32,21 +32,29 @@ constexpr u32 magnitude_code(u32 word, bool negative) noexcept {
   return recode<e2m1fn, Format>(bits, Rounding{}) & 7U;
 }
 
-/// For 16-entry lookups. Every rounding boundary is a multiple of a quarter of a binade. Quarters are counted so that
-/// quarter 1 starts at 0.25 and quarter 19, the last that matters, at 6. The table has quarters 4 to 19.
+// For 16-entry lookups. Every rounding boundary is a multiple of a quarter of a binade. Quarters are counted so that
+// quarter 1 starts at 0.25 and quarter 19, the last that matters, at 6.
+inline constexpr u8 first_quarter_in_table = 4;
+inline constexpr u8 last_quarter = 19;
+
+/// A magnitude's quarter is `(2 * bits - origin) >> shift`.
 template <class Format>
 struct quarters {
-  static constexpr int shift = Format::mantissa_bits + 16 - Format::width - 2;
-  static constexpr u32 origin = as_word<Format>(power_of_two<Format>(-2)) - (1U << shift);
-  static constexpr u8 first_in_table = 4;
-  static constexpr u8 last = 19;
-
-  /// The code of the numbers inside a quarter, found from a float since an 8-bit format has none there.
-  template <class Rounding>
-  static constexpr u32 code(u32 quarter) noexcept {
-    return recode<e2m1fn, e8m23>(power_of_two<e8m23>(-2) + ((quarter - 1) << 21) + 1, Rounding{});
-  }
+  static constexpr int shift = Format::mantissa_bits - 1;
+  static constexpr auto origin = static_cast<bits_t<Format>>(2 * power_of_two<Format>(-2) - (1 << shift));
 };
+
+/// The code of the numbers inside a quarter.
+template <class Rounding>
+constexpr u32 code_of_quarter(u32 quarter) noexcept {
+  return recode<e2m1fn, e8m23>((quarters<e8m23>::origin + (quarter << quarters<e8m23>::shift)) / 2 + 1, Rounding{});
+}
+
+/// The code for each quarter in the table, less that of quarter 1, which the loop adds.
+template <class Rounding>
+constexpr auto codes_by_quarter = tabulate<u8, 16>([](u32 i) {
+  return code_of_quarter<Rounding>(i + first_quarter_in_table) - code_of_quarter<Rounding>(1);
+});
 
 /// For 128-entry lookups. A 16-bit number comes down to a 7-bit key: the bits of its low byte that matter, whether
 /// the others are zero, and the class of its high byte.
@@ -85,12 +93,19 @@ constexpr auto codes_by_key = tabulate<u8, 128>([](u32 key) {
   return magnitude_code<Format, Rounding>(word, Negative) | (keeps_sign ? 8U : 0U);
 });
 
-/// The code for each quarter in the table, less that of quarter 1, which the loop adds.
-template <class Format, class Rounding>
-constexpr auto codes_by_quarter = tabulate<u8, 16>([](u32 i) {
-  using q = quarters<Format>;
-  return q::template code<Rounding>(i + q::first_in_table) - q::template code<Rounding>(1);
-});
+// The 16-bit value of a code that is not zero is one of its block's two multiples, 1 or 1.5 times the unit, with the
+// code's exponent and sign added.
+
+/// The two byte indices of the multiple for a code, where each block has four bytes of them.
+constexpr u32 multiple_bytes(u32 code, u32 block) noexcept {
+  return 0x0100 + 0x0202 * (2 * block + (code % 8 > 2 ? code % 2 : 0));
+}
+
+template <class Format>
+constexpr u32 beyond_multiple(u32 code) noexcept {
+  const u32 value = decode_e2m1<Format>(static_cast<u8>(code)) & ~u32{Format::mantissa_mask};
+  return code % 8 == 0 ? value : value - power_of_two<Format>(0);
+}
 
 }  // namespace
 }  // namespace detail

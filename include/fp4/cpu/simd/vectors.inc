@@ -73,5 +73,20 @@ FP4_SIMD V lane_max(V a, V b) noexcept {
   return a > b ? a : b;
 }
 
+/// A constant that clang cannot see. It would replace the instruction that uses it with two or three others.
+template <class V>
+FP4_SIMD V unseen(V constant) noexcept {
+#if defined(__clang__) && defined(__x86_64__)
+  asm("" : "+v"(constant));
+#endif
+  return constant;
+}
+
+/// 1 in the lanes that are not zero.
+template <class V>
+FP4_SIMD V at_most_one(V x) noexcept {
+  return lane_min(x, unseen(V{} + 1));
+}
+
 /// Through the bits, since fast math may take 0 + x for x, and flushing may take it for 0.
 FP4_SIMD f32v splat(float x) noexcept { return as<f32v>(u32v{} + bit_cast<u32>(x)); }
