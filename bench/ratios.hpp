@@ -40,7 +40,7 @@ class ratio_reporter : public benchmark::BenchmarkReporter {
   void Finalize() override {
     for (const auto& entry : rates_) {
       const double rate = median(entry.first);
-      std::printf("%-57s  %-14s %9.3f G/s", group_.c_str(), entry.first.c_str(), rate);
+      std::printf("%-57s  %-17s %9.3f G/s", group_.c_str(), entry.first.c_str(), rate);
       if (entry.first != "limit" && rates_.count("limit") != 0)
         std::printf(" %6.1f%% of limit", 100 * rate / median("limit"));
       if (entry.first.rfind("fp4", 0) != 0 && entry.first != "limit" && rates_.count("fp4") != 0)

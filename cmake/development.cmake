@@ -52,6 +52,22 @@ function(fp4_add_executable name)
   target_link_libraries(${name} PRIVATE fp4::fp4 fp4_warnings)
 endfunction()
 
+file(GLOB_RECURSE fp4_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*)
+set(fp4_single_dir ${PROJECT_BINARY_DIR}/single)
+add_custom_command(OUTPUT ${fp4_single_dir}/fp4/fp4.hpp DEPENDS ${fp4_headers} ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUT=${fp4_single_dir}/fp4/fp4.hpp "-DHEADERS=fp4.hpp$<SEMICOLON>ostream.hpp"
+                           -P ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake)
+add_custom_target(single_header DEPENDS ${fp4_single_dir}/fp4/fp4.hpp)
+foreach(name core ostream)
+  file(CONFIGURE OUTPUT ${fp4_single_dir}/fp4/${name}.hpp CONTENT "#include \"fp4.hpp\"\n")
+endforeach()
+
+# Gives a target the single header in place of the library.
+function(fp4_use_single_header target)
+  add_dependencies(${target} single_header)
+  target_include_directories(${target} PRIVATE ${fp4_single_dir})
+endfunction()
+
 # CUTLASS needs the toolkit's headers even on the host. Toolkit 13 keeps libcu++ in a folder of its own.
 if(fp4_cuda)
   add_library(fp4_cuda_headers INTERFACE)

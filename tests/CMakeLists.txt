@@ -11,6 +11,10 @@ target_link_libraries(fp4_test_support INTERFACE GTest::gtest_main fp4_warnings)
 # The models must not be fused into other arithmetic than they state.
 target_compile_options(fp4_test_support INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-ffp-contract=off>)
 
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_compile_definitions(fp4_test_support INTERFACE FP4_TEST_SANITIZED)
+endif()
+
 # Every unit test of one label, so that a sanitizer or a cross compiler can build just those.
 add_custom_target(host_tests)
 add_custom_target(device_tests)

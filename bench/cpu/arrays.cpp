@@ -79,6 +79,8 @@ void add_other_forms(const std::string& type, shape size) {
                             [=](shape s) {
                               return fp4::convert(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2), out(s));
                             })},
+       {"fp4 toward zero", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::toward_zero); })},
+       {"fp4 downward", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::downward); })},
        {"fp4 upward", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::upward); })},
        {"fp4 stochastic", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::stochastic_seed(1)); })}});
   add_case(
@@ -102,6 +104,10 @@ void add_copies(shape size) {
        {"fp4", ours(size, [=](shape s) { return fp4::copy(in(s), out(s)); })},
        {"fp4 shifted", ours(size, [=](shape s) { return fp4::copy(in(s, 1), out(s)); })},
        {"fp4 transposed", ours(size, [=](shape s) { return fp4::copy(in(s).transpose(0, 1), out(flipped(s))); })},
+       {"fp4 sliced", ours({size.rows, size.cols - 2},
+                           [=](shape s) {
+                             return fp4::copy(inner(in({s.rows, s.cols + 2}), 1), out(s));
+                           })},
        {"fp4 trunc", ours(size, [=](shape s) { return fp4::trunc(in(s), out(s)); })},
        {"fp4 fill", ours(size, [=](shape s) { return fp4::fill(out(s), f4(1)); })},
        {"fp4 equal", ours(size, [=](shape s) -> fp4::status { return fp4::equal(in(s), in(s)); })}});
@@ -116,6 +122,7 @@ void add_array_cases() {
   for (const shape size : target_shapes) {
     add_conversions<fp4::float16>("half", size);
     add_conversions<fp4::float8_e4m3fn>("e4m3", size);
+    add_conversions<fp4::float8_e5m2>("e5m2", size);
     add_conversions<double>("double", size);
   }
   add_conversions<fp4::float16>("half", {1, 32});

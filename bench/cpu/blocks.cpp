@@ -1,8 +1,10 @@
-// quantize, dequantize and matvec.
+// quantize, dequantize, and moving tensors between layouts.
+#include <fp4/interop/gguf.hpp>
+
 #include "cpu/harness.hpp"
 
-#if defined(_OPENMP)
-#include <omp.h>
+#if defined(WITH_GGML)
+#include "peers/ggml.hpp"
 #endif
 
 namespace {
@@ -10,23 +12,6 @@ namespace {
 using fp4::scale_layout;
 using std::uint8_t;
 namespace recipe = fp4::recipe;
-
-/// Scale bytes that are ordinary in both schemes.
-uint8_t* stored_scales() {
-  static auto* const scales = static_cast<uint8_t*>(std::memset(storage<uint8_t, 1>(), 120, most_elements));
-  return scales;
-}
-
-template <class Scheme>
-fp4::scaled_view<Scheme, f4, 2> scaled(uint8_t* codes, uint8_t* scales, shape s, scale_layout layout) {
-  const fp4::view<typename Scheme::scale_type, 1> own(scales, {fp4::scale_count<Scheme>(s.rows, s.cols, layout)});
-  if constexpr (Scheme::has_tensor_scale) {
-    static auto global = fp4::tensor_scale::from_amax(10);
-    return {packed(codes, s), own, &global, layout};
-  } else {
-    return {packed(codes, s), own, layout};
-  }
-}
 
 template <class Scheme>
 auto source(shape s, scale_layout layout = scale_layout::row_major) {
@@ -50,8 +35,12 @@ void add_quantize(const std::string& name, shape size) {
           {"fp4 swizzled",
            ours(size,
                 [=](shape s) { return fp4::quantize_with_scale(x(s), target<Scheme>(s, scale_layout::swizzled)); })},
-          {"fp4 min_error",
-           ours(size, [=](shape s) { return fp4::quantize_with_scale(x(s), target<Scheme>(s), recipe::min_error); })},
+          {"fp4 strided",
+           ours(
+               {size.rows, (size.cols + 1) / 2},
+               [=](shape s) {
+                 return fp4::quantize_with_scale(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2), target<Scheme>(s));
+               })},
           {"fp4 stochastic", ours(size,
                                   [=](shape s) {
                                     return fp4::quantize_with_scale(x(s), target<Scheme>(s), recipe::standard,
@@ -63,17 +52,30 @@ void add_quantize(const std::string& name, shape size) {
                   return fp4::quantize_with_scale(x({s.cols, s.rows}).transpose(0, 1), target<Scheme>(s));
                 })},
           {"fp4 owning", ours(size, [=](shape s) { return fp4::quantize<Scheme>(x(s)).view().validity(); })}};
+  const auto add_recipe = [&](const std::string& label, auto chosen) {
+    quantizers.emplace_back(
+        "fp4 " + label, ours(size, [=](shape s) { return fp4::quantize_with_scale(x(s), target<Scheme>(s), chosen); }));
+  };
+  add_recipe("min_error", recipe::min_error);
   if constexpr (Scheme::has_tensor_scale) {
     quantizers.emplace_back("fp4 dynamic", ours(size, [=](shape s) { return fp4::quantize(x(s), target<Scheme>(s)); }));
-    quantizers.emplace_back("fp4 torchao", ours(size, [=](shape s) {
-                              return fp4::quantize_with_scale(x(s), target<Scheme>(s), recipe::torchao);
-                            }));
+    add_recipe("torchao", recipe::torchao);
+    add_recipe("TE", recipe::transformer_engine);
+  } else {
+    add_recipe("even", recipe::even);
+    add_recipe("ceil", recipe::ceil);
+    add_recipe("rceil", recipe::rceil);
   }
   contenders dequantizers =
       on_each_isa(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s), y(s)); }) +
       contenders{
           {"fp4 swizzled",
            ours(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s, scale_layout::swizzled), y(s)); })},
+          {"fp4 transposed", ours(size,
+                                  [=](shape s) {
+                                    return fp4::dequantize(source<Scheme>(s), y({s.cols, s.rows}).transpose(0, 1));
+                                  })},
+          {"fp4 owning", ours(size, [=](shape s) { return fp4::dequantize<T>(source<Scheme>(s)).view().validity(); })},
           {"fp4 misaligned",
            ours(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s), y(s, 16 / sizeof(T))); })}};
   if (count >= 1000) {
@@ -87,44 +89,40 @@ void add_quantize(const std::string& name, shape size) {
                                 move_bytes(how, input<uint8_t>(), count / 2, output<T>(), wide_bytes);
                               }));
   }
+#if defined(WITH_GGML)
+  if (std::is_same_v<T, float> && size.cols % 64 == 0) {
+    const index_t part = std::min<index_t>(count, 1 << 21);  // which can only flatter a slow peer
+    quantizers.emplace_back("ggml",
+                            timed(part, [=] { ggml_quantize<Scheme>(input<float>(), output<uint8_t>(), part); }));
+    dequantizers.emplace_back("ggml", [=](benchmark::State& state) {
+      const auto blocks = gguf_blocks(source<Scheme>(size));
+      timed(count, [&] { ggml_dequantize<Scheme>(blocks.data(), output<float>(), count); })(state);
+    });
+  }
+#endif
   add_case("quantize " + name + "/" + size.name(), quantizers);
   add_case("dequantize " + name + "/" + size.name(), dequantizers);
 }
 
-/// Weights beyond the other benchmarks' buffers, which only this one needs.
-uint8_t* weights() {
-  static fp4::host_array<uint8_t, 1> codes = [] {
-    fp4::host_array<uint8_t, 1> memory({1 << 27});
-    for (index_t at = 0; at < memory.size(); at += 1 << 20)
-      std::memcpy(memory.mutable_data_ptr() + at, input<uint8_t>(), 1 << 20);
-    return memory;
-  }();
-  return codes.mutable_data_ptr();
-}
-
-template <class Scheme, class... Form>
-void add_matvec(const std::string& name, shape size, Form... form) {
-  const auto product = [=](index_t batch, scale_layout layout = scale_layout::row_major) {
-    return [=](shape s) {
-      return fp4::matvec(scaled<Scheme>(weights(), stored_scales(), s, layout), matrix(input<float>(), {batch, s.cols}),
-                         matrix(output<float>(), {batch, s.rows}), form...);
-    };
+template <class Scheme>
+void add_moves(const std::string& name, shape size) {
+  const auto blocks = [](uint8_t* bytes, shape s) {
+    return fp4::view<uint8_t, 1>(bytes, {fp4::gguf_byte_count<Scheme>(s.size())});
   };
-  contenders entries = on_each_isa(size, product(1)) +
-                       contenders{{"fp4 swizzled", ours(size, product(1, scale_layout::swizzled))},
-                                  {"fp4 batch of 4", ours(size, product(4))},
-                                  {"limit", limit(size.size(), [=](mover how) {
-                                     move_bytes(how, weights(), size.size() / 2, nullptr, 0);
-                                     move_bytes(how, stored_scales(), size.size() / Scheme::block_size, nullptr, 0);
-                                   })}};
-#if defined(_OPENMP)
-  entries.emplace_back("fp4 2 threads", [=](benchmark::State& state) {
-    omp_set_num_threads(2);
-    ours(size, product(1))(state);
-    omp_set_num_threads(1);
-  });
-#endif
-  add_case("matvec " + name + "/" + size.name(), entries);
+  const auto swizzled = scale_layout::swizzled;
+  add_case("move " + name + "/" + size.name(),
+           {{"limit", timed(size.size(),
+                            [=] {
+                              std::memcpy(output<uint8_t>(), input<uint8_t>(),
+                                          static_cast<std::size_t>(fp4::gguf_byte_count<Scheme>(size.size())));
+                            })},
+            {"fp4", ours(size, [=](shape s) { return fp4::copy(source<Scheme>(s), target<Scheme>(s)); })},
+            {"fp4 swizzling",
+             ours(size, [=](shape s) { return fp4::copy(source<Scheme>(s), target<Scheme>(s, swizzled)); })},
+            {"fp4 to GGUF",
+             ours(size, [=](shape s) { return fp4::to_gguf(source<Scheme>(s), blocks(output<uint8_t>(), s)); })},
+            {"fp4 from GGUF",
+             ours(size, [=](shape s) { return fp4::from_gguf(blocks(input<uint8_t>(), s), target<Scheme>(s)); })}});
 }
 
 }  // namespace
@@ -139,11 +137,8 @@ void add_block_cases() {
     }
   }
   for (const shape size : target_shapes) add_quantize<fp4::nvfp4, fp4::float16>("NVFP4 half", size);
-  for (const shape size :
-       {shape{4096, 4096}, shape{65536, 4096}, shape{3072, 768}, shape{2880, 2880}, shape{1001, 9999}}) {
-    add_matvec<fp4::nvfp4>("NVFP4 float", size);
-    add_matvec<fp4::mxfp4>("MXFP4 float", size);
-    add_matvec<fp4::nvfp4>("NVFP4 int8", size, fp4::int8_activations);
-    add_matvec<fp4::mxfp4>("MXFP4 int8", size, fp4::int8_activations);
+  for (const shape size : {shape{256, 256}, shape{1563, 64}, shape{8192, 8192}}) {
+    add_moves<fp4::nvfp4>("NVFP4", size);
+    add_moves<fp4::mxfp4>("MXFP4", size);
   }
 }

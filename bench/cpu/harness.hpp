@@ -13,11 +13,18 @@ using fp4::index_t;
 
 inline constexpr index_t most_elements = 101'000'000;
 
-/// A buffer on ordinary pages. Each starts elsewhere in a page, so that loads do not alias stores by accident.
+/// Zeros that last until the program ends. An owning array would ask for huge pages.
+template <class T>
+T* ordinary_pages(index_t count) {
+  const auto size = static_cast<std::size_t>(count) * sizeof(T);
+  return static_cast<T*>(std::memset(::operator new (size, std::align_val_t{4096}), 0, size));
+}
+
+/// Each buffer starts elsewhere in a page, so that loads do not alias stores by accident.
 template <class T, int Number>
 T* storage() {
-  static fp4::host_array<T, 1> memory({most_elements + 4096});
-  return memory.mutable_data_ptr() + Number * 640 / index_t{sizeof(T)};
+  static T* const memory = ordinary_pages<T>(most_elements + 4096);
+  return memory + Number * 640 / index_t{sizeof(T)};
 }
 
 /// Normal numbers or, as bytes, random codes.
@@ -38,6 +45,12 @@ T* input() {
   return data;
 }
 
+/// Scale bytes that are ordinary in both schemes.
+inline std::uint8_t* stored_scales() {
+  static auto* const scales = static_cast<std::uint8_t*>(std::memset(storage<std::uint8_t, 1>(), 120, most_elements));
+  return scales;
+}
+
 template <class T>
 T* output() {
   return reinterpret_cast<T*>(storage<double, 3>());
@@ -49,6 +62,17 @@ fp4::view<T, 2> matrix(T* data, shape size) {
 }
 
 inline fp4::view<f4, 2> packed(std::uint8_t* data, shape size) { return {data, {size.rows, size.cols}}; }
+
+template <class Scheme>
+fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales, shape s, fp4::scale_layout layout) {
+  const fp4::view<typename Scheme::scale_type, 1> own(scales, {fp4::scale_count<Scheme>(s.rows, s.cols, layout)});
+  if constexpr (Scheme::has_tensor_scale) {
+    static auto global = fp4::tensor_scale::from_amax(10);
+    return {packed(codes, s), own, &global, layout};
+  } else {
+    return {packed(codes, s), own, layout};
+  }
+}
 
 template <class Body>
 auto timed(index_t count, Body body) {
@@ -111,8 +135,11 @@ inline contenders operator+(contenders a, const contenders& b) {
 
 /// The sizes that the targets name come first; the others are there to find what those do not show.
 inline const std::vector<shape> target_shapes{{256, 256}, {8192, 8192}};
-inline const std::vector<shape> other_shapes{{1, 7},      {1, 32},    {1, 1000},   {1, 100'003},
-                                             {33'334, 3}, {5001, 20}, {1001, 999}, {10'000, 10'000}};
+inline const std::vector<shape> other_shapes{{1, 7},      {1, 32},      {1, 1000},       {1, 100'003},
+                                             {33'334, 3}, {5001, 20},   {1563, 64},      {4, 25'001},
+                                             {1001, 999}, {3163, 3163}, {10'000, 10'000}};
 
 void add_array_cases();
 void add_block_cases();
+void add_matvec_cases();
+void add_build_cases();

@@ -12,5 +12,7 @@ int main(int argc, char** argv) {
   std::printf("# %s\n", fp4::cpu::name(fp4::cpu::best_isa()));
   add_array_cases();
   add_block_cases();
+  add_matvec_cases();
+  add_build_cases();
   return run_cases(argc, argv);
 }

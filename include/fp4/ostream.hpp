@@ -3,6 +3,7 @@
 
 #include <ostream>
 
+#include "fp4/block/scheme.hpp"
 #include "fp4/view/view.hpp"
 
 FP4_BEGIN_NAMESPACE
@@ -12,12 +13,16 @@ std::ostream& operator<<(std::ostream& out, minifloat<Format> x) {
   return out << cast<float>(x);
 }
 
+FP4_INLINE std::ostream& operator<<(std::ostream& out, tensor_scale x) { return out << x.multiplier(); }
+
 namespace detail {
 
 template <class T>
 void print_number(std::ostream& out, const T& x) {
   if constexpr (is_integer<T>) {
     out << +x;
+  } else if constexpr (is_same<T, tensor_scale>) {
+    out << x;
   } else if constexpr (lanes_of<T> == 1) {
     out << cast<double>(x);
   } else {

@@ -26,6 +26,57 @@ TEST_P(Arrays, HandlesLargeWindows) {
   }
 }
 
+/// Copies a window with these strides and first nibble to another.
+template <class T>
+void expect_copied(const fp4::dims<3>& shape, const fp4::dims<3>& from, const fp4::dims<3>& to, int starts,
+                   random_source& random) {
+  const window<T> source(shape, from, starts % 2, random);
+  window<T> target(shape, to, starts / 2, random);
+  const buffer<std::uint8_t> in(source.memory);
+  const buffer<std::uint8_t> out(target.memory);
+  ASSERT_OK(fp4::copy(source.in(in), target.in(out)));
+  for (index_t i = 0; i < source.size(); ++i) target.set(i, source.get(i));
+  ASSERT_TRUE(same_bytes(out.download(), target.memory)) << source.describe() << " to " << target.describe();
+}
+
+TEST_P(Arrays, CopiesRowsOfEveryShortLength) {
+  random_source random(14);
+  for (index_t cols = 1; cols < 70; ++cols) {
+    for (int i = 0; i < 16; ++i) {
+      const fp4::dims<3> shape{1, i == cols % 16 ? 131 : 5, cols};
+      expect_copied<f4>(shape, {0, cols + 1 + i / 4 % 2, 1}, {0, cols + i / 8, 1}, i % 4, random);
+    }
+    expect_copied<std::uint8_t>({1, 5, cols}, {0, cols + 1, 1}, {0, cols + 2, 1}, 0, random);
+  }
+}
+
+TEST_P(Arrays, CopiesAtEverySmallStride) {
+  random_source random(15);
+  for (const index_t count : {2, 7, 8, 33, 128, 129, 2500}) {
+    for (index_t from = -3; from <= 3; ++from) {
+      for (const index_t to : {-1, 1, 2, 3}) {
+        for (int starts = 0; starts < 4; ++starts)
+          expect_copied<f4>({1, 1, count}, {0, 0, from}, {0, 0, to}, starts, random);
+        expect_copied<std::uint8_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
+        expect_copied<std::uint16_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
+        expect_copied<std::uint32_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
+      }
+    }
+  }
+}
+
+/// Large enough that transposes prefetch, and that an owner asks for huge pages.
+TEST(LargeArrays, TransposeThereAndBack) {
+  fp4::host_array<float, 2> x({2500, 2601});
+  ASSERT_TRUE(std::all_of(x.const_data_ptr(), x.const_data_ptr() + x.size(), [](float value) { return value == 0; }));
+  for (index_t i = 0; i < x.size(); ++i)
+    x.mutable_data_ptr()[i] = static_cast<float>(model::e2m1.decode(static_cast<unsigned>(i % 13)));
+  const auto codes = fp4::convert<f4>(x.view().transpose(0, 1));
+  EXPECT_EQ(bits(codes(2600, 2499)), (x.size() - 1) % 13);
+  const auto back = fp4::convert<float>(codes.view().transpose(0, 1));
+  EXPECT_TRUE(std::equal(x.const_data_ptr(), x.const_data_ptr() + x.size(), back.const_data_ptr()));
+}
+
 TEST(LargeArrays, IndexBeyond32Bits) {
   constexpr index_t count = (index_t{1} << 32) + 32;
   constexpr std::size_t size = count / 2;
@@ -72,6 +123,8 @@ TEST(HostArray, OwnsClonesAndConverts) {
   EXPECT_EQ(bits(*column.const_data_ptr()), 0x52U);
   EXPECT_THROW(static_cast<void>(fp4::clone(a.view().slice(0, 0, 3))), fp4::error);
   EXPECT_THROW((fp4::host_array<f4, 1>({-1})), fp4::error);
+  b = fp4::host_array<f4, 2>({1, 1});
+  EXPECT_TRUE(b.size() == 1 && b(0, 0) == f4(0) && fp4::detail::address_of(b.const_data_ptr()) % 64 == 0);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <cfloat>
 
-#include "support/flush_to_zero.hpp"
+#include "support/fpu_modes.hpp"
 #include "support/reference.hpp"
 #include "support/tensors.hpp"
 
@@ -11,6 +11,14 @@ namespace {
 
 class Blocks : public BackendTest {};
 INSTANTIATE_FOR_BACKENDS(Blocks);
+
+/// A matrix whose blocks run down the columns of memory, over several tiles each way.
+template <class T>
+window<T> transposed_window(random_source& random) {
+  window<T> x({1, 1 + random.below(on_gpu ? 150 : 700), 1 + random.below(200)}, random, placement::dense);
+  x.strides = {0, 1, x.extents[1]};
+  return x;
+}
 
 /// Fills `expected` one block at a time, with the host's `block_quantizer`.
 template <class Recipe, class Scheme, class T, class Rounding>
@@ -52,6 +60,7 @@ void expect_same_as_blocks(Recipe recipe, Rounding rounding = {}) {
   for (int round = 0; round < (std::is_same_v<Recipe, recipe::min_error_t> ? 12 : 40); ++round) {
     const placement how = random.one_in(2) ? placement::dense : placement::random;
     window<T> x(random_shape(random), random, how);
+    if (round % 10 == 0) x = transposed_window<T>(random);
     fill_awkwardly(x, random);
     tensor<Scheme> expected(x.extents, random_layout(random), random, how);
     const bool finds_scale = !Scheme::has_tensor_scale || !random.one_in(3);
@@ -67,7 +76,7 @@ void expect_same_as_blocks(Recipe recipe, Rounding rounding = {}) {
       return finds_scale ? ops::quantize(source, actual.view, recipe, rounding)
                          : ops::quantize_with_scale(source, actual.view, recipe, rounding);
     };
-    ASSERT_OK(on_gpu ? run() : with_flush_to_zero(run));
+    ASSERT_OK(on_gpu ? run() : with_fpu_modes(round, run));
     quantize_by_blocks<Recipe>(x, expected, finds_scale, rounding);
     ASSERT_TRUE(actual.equals(expected)) << "round " << round << ": " << x.describe() << " to "
                                          << expected.codes.describe();
@@ -115,11 +124,12 @@ void expect_defined_values() {
   for (int round = 0; round < 40; ++round) {
     const placement how = random.one_in(2) ? placement::dense : placement::random;
     window<T> expected(random_shape(random), random, how);
+    if (round % 5 == 0) expected = transposed_window<T>(random);
     auto source = random_tensor<Scheme>(expected.extents, random, how);
     const typename tensor<Scheme>::placed in(source);
     const buffer<std::uint8_t> out(expected.memory);
     const auto run = [&] { return ops::dequantize(in.view, expected.in(out)); };
-    ASSERT_OK(on_gpu ? run() : with_flush_to_zero(run));
+    ASSERT_OK(on_gpu ? run() : with_fpu_modes(round, run));
     for (index_t i = 0; i < expected.size(); ++i) {
       const double value = source.value(i);
       if constexpr (std::is_same_v<T, float>) {
@@ -316,8 +326,9 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
         x.extents, layout == scale_layout::swizzled ? scale_layout::row_major : scale_layout::swizzled, random);
     const tensor<fp4::nvfp4>::placed copied(other);
     const buffer<std::uint8_t> in(x.memory);
-    for (const auto& [top, bottom] : {std::pair{0, 37}, std::pair{37, 150}}) {
-      for (const auto& [left, right] : {std::pair{0, 48}, std::pair{48, 200}}) {
+    // The last shard is whole swizzled tiles, and the others share some.
+    for (const auto& [top, bottom] : {std::pair{0, 37}, std::pair{37, 128}, std::pair{128, 150}}) {
+      for (const auto& [left, right] : {std::pair{0, 48}, std::pair{48, 128}, std::pair{128, 200}}) {
         const auto shard = [&, t = top, b = bottom, l = left, r = right](const auto& whole) {
           return whole.slice(1, t, b).slice(2, l, r);
         };
@@ -339,6 +350,35 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
     for (index_t i = 0; i < 113 * 152; ++i)
       ASSERT_TRUE(model::same(values[as_size(i)], expected.value((150 + 37 + i / 152) * 200 + 48 + i % 152))) << i;
   }
+}
+
+TEST_P(Blocks, TakesScalesInTheirStoredShape) {
+  random_source random(9);
+  window<float> x({2, 3, 96}, random, placement::dense);
+  fill_awkwardly(x, random);
+  tensor<fp4::nvfp4> expected(x.extents, scale_layout::row_major, random, placement::dense);
+  const tensor<fp4::nvfp4>::placed actual(expected);
+  const buffer<std::uint8_t> in(x.memory);
+  quantize_by_blocks<recipe::standard_t>(x, expected, true, fp4::to_nearest);
+  const auto with_scales = [&](std::uint8_t* data, index_t rows, index_t blocks) {
+    return fp4::nvfp4_stack_view(actual.view.qdata(), {data, {2, rows, blocks}}, actual.globals.data());
+  };
+  ASSERT_OK(ops::quantize(fp4::view<const float, 3>(x.in(in)), with_scales(actual.scales.data(), 3, 6)));
+  ASSERT_TRUE(actual.equals(expected));
+
+  bytes padded(2 * 128 * 8, 0x7F);  // as TransformerEngine has them
+  const buffer<std::uint8_t> stored(padded);
+  for (index_t i = 0; i < 2 * 3 * 6; ++i)
+    padded[as_size((i / 18 * 128 + i / 6 % 3) * 8 + i % 6)] = expected.scales[as_size(i)];
+  ASSERT_OK(ops::quantize(fp4::view<const float, 3>(x.in(in)), with_scales(stored.data(), 128, 8)));
+  EXPECT_TRUE(same_bytes(stored.download(), padded));
+  const buffer<float> out(as_size(x.size()));
+  ASSERT_OK(ops::dequantize(with_scales(stored.data(), 128, 8), fp4::view<float, 3>(out.data(), x.extents)));
+  const std::vector<float> values = out.download();
+  for (index_t i = 0; i < x.size(); ++i) ASSERT_TRUE(model::same(values[as_size(i)], expected.value(i))) << i;
+
+  EXPECT_FAILURE("wrong size", with_scales(stored.data(), 6, 3).validity());
+  EXPECT_FAILURE("wrong size", with_scales(stored.data(), 3, 8).validity());
 }
 
 TEST_P(Blocks, NamesBadInputAndWritesNothing) {

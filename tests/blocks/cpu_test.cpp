@@ -64,8 +64,7 @@ TEST(Accuracy, StochasticRoundingIsUnbiased) {
   std::vector<float> x(1 << 18, 2.25F);
   for (std::size_t i = 0; i < x.size(); i += 32) x[i] = 6;
   fp4::mxfp4_tensor w({1, x.size()});
-  ASSERT_OK(
-      fp4::quantize(fp4::view<float, 2>(x.data(), {1, x.size()}), w.view(), recipe::standard, fp4::stochastic_seed(1)));
+  ASSERT_OK(fp4::quantize(fp4::view<float, 2>(x.data(), {1, x.size()}), w.view(), fp4::stochastic_seed(1)));
   const auto values = fp4::dequantize<float>(w.view());
   const double mean =
       std::accumulate(values.view()[0].begin(), values.view()[0].end(), 0.0) / static_cast<double>(x.size());
@@ -90,8 +89,10 @@ TEST_P(Blocks, DecodesEveryMxfp4ScaleAsTorchaoDoes) {
 
 TEST_P(Blocks, SplitsLargeMatricesAmongThreads) {
   random_source random(13);
-  for (const fp4::dims<3> shape : {fp4::dims<3>{1, 1201, 1001}, fp4::dims<3>{1, 1100, 1024}}) {
+  for (const fp4::dims<3> shape :
+       {fp4::dims<3>{1, 1201, 1001}, fp4::dims<3>{1, 1100, 1024}, fp4::dims<3>{1, 1301, 999}}) {
     window<bf16> x(shape, random, placement::dense);
+    if (shape[1] == 1301) x.strides = {0, 1, shape[1]};
     fill_awkwardly(x, random);
     tensor<fp4::nvfp4> expected(shape, scale_layout::swizzled, random, placement::dense);
     const tensor<fp4::nvfp4>::placed actual(expected);
@@ -140,6 +141,7 @@ TEST(Tensor, OwnsClonesAndChangesLayout) {
             fp4::dequantize<float>(fp4::clone(w.view().slice(1, 32, 40)).view())(2, 7));
   EXPECT_THROW(static_cast<void>(fp4::quantize<fp4::mxfp4>(source.slice(0, 2, 4))), fp4::error);
   EXPECT_EQ(fp4::quantize<fp4::nvfp4>(source.slice(0, 0, 0)).rows(), 0);
+  EXPECT_EQ(w.view().slice(1, 3, 16).tensor_scale().multiplier(), 1);
 }
 
 TEST(TensorScale, MeansTheSameFromEitherConvention) {

@@ -48,6 +48,20 @@ TYPED_TEST(FromEachType, RoundsOnceInEveryMode) {
   expect_correctly_rounded<bf16, TypeParam>();
 }
 
+TYPED_TEST(FromEachType, RoundsVecsAsNumbers) {
+  const std::vector<TypeParam> inputs = test_values<TypeParam>();
+  constexpr int lanes = 24;  // a whole vector of 8-bit lanes, and a half
+  for_each_rounding([&](auto rounding, model::mode mode) {
+    for (std::size_t i = 0; i < inputs.size(); i += lanes - 1) {
+      fp4::vec<TypeParam, lanes> x{};
+      for (int lane = 0; lane < lanes; ++lane) x.set(lane, inputs[(i + static_cast<unsigned>(lane)) % inputs.size()]);
+      const auto codes = fp4::cast<fp4::vec<f4, lanes>>(x, rounding);
+      for (int lane = 0; lane < lanes; ++lane)
+        ASSERT_EQ(bits(codes[lane]), model::e2m1.encode(value_of(x[lane]), mode)) << std::hex << bits(x[lane]);
+    }
+  });
+}
+
 TYPED_TEST(FromEachType, GivesTheSameFloatAndDoubleAsTheHardware) {
   for (const TypeParam x : test_values<TypeParam>()) {
     ASSERT_TRUE(model::same(fp4::cast<double>(x), value_of(x))) << std::hex << bits(x);

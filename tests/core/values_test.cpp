@@ -4,7 +4,7 @@
 #include <random>
 #include <sstream>
 
-#include "support/flush_to_zero.hpp"
+#include "support/fpu_modes.hpp"
 #include "support/values.hpp"
 
 namespace {
@@ -62,15 +62,15 @@ TYPED_TEST(EachByteFormat, ComparesAndComputesAsFloatDoes) {
   }
 }
 
-TEST(Arithmetic, IgnoresFlushToZero) {
+TEST(Arithmetic, IgnoresTheFpuModes) {
   std::mt19937 random(7);
   const auto draw = [&] { return with_bits<float>(random() >> (random() % 2 == 0 ? 0 : random() % 32)); };
   for (int i = 0; i < 100000; ++i) {
     const float x = draw();
-    const float y = draw();
+    const float y = i % 7 == 0 ? x : i % 11 == 0 ? -x : draw();
     const fp4::vec<float, 1> a{x};
     const fp4::vec<float, 1> b{y};
-    const auto results = with_flush_to_zero([&] { return std::array{(a + b)[0], (a - b)[0], (a * b)[0], (a / b)[0]}; });
+    const auto results = with_fpu_modes(i, [&] { return std::array{(a + b)[0], (a - b)[0], (a * b)[0], (a / b)[0]}; });
     ASSERT_TRUE(model::same(results[0], x + y) && model::same(results[1], x - y) && model::same(results[2], x * y) &&
                 model::same(results[3], x / y))
         << x << ' ' << y;
@@ -110,6 +110,13 @@ TEST(Vec, ComparesValuesAndBitsSeparately) {
   EXPECT_FALSE(fp4::same_bits(zeros, negative_zeros));
   EXPECT_EQ(std::hash<f4x2>{}(zeros), std::hash<f4x2>{}(negative_zeros));
   EXPECT_NE(std::hash<f4x2>{}(f4x2{1, 2}), std::hash<f4x2>{}(f4x2{2, 1}));
+
+  using floats = fp4::vec<float, 2>;
+  const volatile std::uint32_t subnormal = 1;
+  EXPECT_FALSE(with_fpu_modes(FE_TONEAREST, true, [&] { return with_bits<floats>(subnormal) == floats{}; }));
+  EXPECT_TRUE(floats(-0.0F, 1) == floats(0, 1) && floats(NAN, 1) != floats(NAN, 1));
+  EXPECT_TRUE((fp4::vec<int, 2>{INT32_MIN, 0} != fp4::vec<int, 2>{0, 0}));
+  EXPECT_TRUE(fp4::isinf(f16(1e6F)) && !fp4::isinf(f16(NAN)) && !fp4::isinf(f4(INFINITY)));
 }
 
 TEST(Reinterpret, IgnoresTheHighNibbleOfALoneNumber) {

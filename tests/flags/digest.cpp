@@ -31,6 +31,12 @@ std::vector<unsigned char> DIGEST(const std::vector<unsigned>& patterns) {
     append(out, &results, sizeof results);
   }
   const fp4::view<const float, 2> x(reinterpret_cast<const float*>(patterns.data()), {patterns.size() / 64, 64});
+  const auto quantize =
+      fp4::block_quantizer<fp4::nvfp4>::from_amax(fp4::amax(fp4::load<fp4::vec<float, 64>>(&x(0, 0))));
+  for (fp4::index_t row = 0; row < x.extent(0); ++row) {
+    const auto values = fp4::dequantize<float>(quantize(fp4::load<fp4::vec<float, 16>>(&x(row, 0))), quantize.scale());
+    append(out, &values, sizeof values);
+  }
   append_round_trip<fp4::nvfp4>(out, x, fp4::recipe::standard);
   append_round_trip<fp4::nvfp4>(out, x, fp4::recipe::min_error);
   append_round_trip<fp4::mxfp4>(out, x, fp4::recipe::rceil);

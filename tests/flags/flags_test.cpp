@@ -1,5 +1,5 @@
 // Files built with different flags link into one program, and give the same bits.
-#include "support/flush_to_zero.hpp"
+#include "support/fpu_modes.hpp"
 #include "support/window.hpp"
 
 using digest = bytes(const std::vector<unsigned>&);
@@ -18,7 +18,10 @@ TEST(Flags, ChangeNoBit) {
     patterns[700] = 0x7F800000;
     const bytes expected = digest_plain(patterns);
     for (digest* other : {digest_unoptimized, digest_fast_math, digest_fast_math_no_simd}) {
-      ASSERT_TRUE(same_bytes(with_flush_to_zero([&] { return other(patterns); }), expected)) << "exponent " << exponent;
+      for (int turn = 0; turn < 8; ++turn) {
+        ASSERT_TRUE(same_bytes(with_fpu_modes(turn, [&] { return other(patterns); }), expected))
+            << "exponent " << exponent << ", modes " << turn;
+      }
     }
   }
 }

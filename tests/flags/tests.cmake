@@ -14,6 +14,9 @@ fp4_add_digest(digest_fast_math ${fastest})
 fp4_add_digest(digest_fast_math_no_simd ${fastest} -DFP4_NO_SIMD)
 fp4_add_digest(digest_unoptimized -O0 -fno-exceptions -fno-rtti)
 fp4_add_digest(digest_plain)
+add_test(NAME no_weak_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJECT=$<TARGET_OBJECTS:digest_unoptimized>
+         -P ${CMAKE_CURRENT_LIST_DIR}/weak_symbols.cmake)
+set_tests_properties(no_weak_symbols PROPERTIES LABELS host)
 
 if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
   set(targets 75 80 86 89 90 100 100a 120 120a)

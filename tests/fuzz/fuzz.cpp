@@ -65,6 +65,7 @@ void fuzz_blocks(arguments& next, const fp4::view<f4, 2>& q, const fp4::view<flo
   const index_t scale_count = q.empty() ? 0 : fp4::scale_count<fp4::nvfp4>(q.extent(0), q.extent(1), layout);
   fp4::tensor_scale global;
   fp4::nvfp4_view nv(q, next.row<fp4::float8_e4m3fn>(scale_count), &global, layout);
+  if (next.choice(4) == 0) nv = {q, next.view<fp4::float8_e4m3fn>({next.number(), next.number()}), &global, layout};
   auto wide = x;
   if (next.choice(2) == 0) {
     const int dimension = next.choice(3);

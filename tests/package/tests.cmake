@@ -16,17 +16,8 @@ fp4_add_package_test(fetch_content git)
 fp4_add_package_test(pkg_config pkg-config)
 
 # Real unit tests, in several files, against the single header and nothing else.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${include_dir}/*)
-set(single_dir ${CMAKE_CURRENT_BINARY_DIR}/single)
-add_custom_command(OUTPUT ${single_dir}/fp4/fp4.hpp DEPENDS ${sources} ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DOUT=${single_dir}/fp4/fp4.hpp "-DHEADERS=fp4.hpp$<SEMICOLON>ostream.hpp"
-                           -P ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake)
-foreach(name core ostream)
-  file(CONFIGURE OUTPUT ${single_dir}/fp4/${name}.hpp CONTENT "#include \"fp4.hpp\"\n")
-endforeach()
-add_executable(single_header_test core/cast_test.cpp core/values_test.cpp view/view_test.cpp blocks/cpu_test.cpp
-               ${single_dir}/fp4/fp4.hpp)
-target_include_directories(single_header_test PRIVATE ${single_dir})
+add_executable(single_header_test core/cast_test.cpp core/values_test.cpp view/view_test.cpp blocks/cpu_test.cpp)
+fp4_use_single_header(single_header_test)
 target_link_libraries(single_header_test PRIVATE fp4_test_support)
 add_test(NAME single_header COMMAND single_header_test)
 set_tests_properties(single_header PROPERTIES LABELS build)

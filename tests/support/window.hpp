@@ -44,6 +44,21 @@ struct window {
       stride = stride * std::max<index_t>(extents[d], 1) +
                (odd && random.one_in(3) ? random.below(3) * random.below(17) : 0);
     }
+    allocate(reach, random);
+  }
+
+  /// With these strides, and `lead` elements before the lowest.
+  window(const fp4::dims<3>& shape, const fp4::dims<3>& steps, index_t lead, random_source& random)
+      : extents(shape), strides(steps), offset(lead) {
+    index_t reach = lead;
+    for (int d = 0; d < 3; ++d) {
+      offset -= std::min<index_t>((extents[d] - 1) * strides[d], 0);
+      reach += std::abs((extents[d] - 1) * strides[d]);
+    }
+    allocate(reach, random);
+  }
+
+  void allocate(index_t reach, random_source& random) {
     memory.resize(as_size(packed ? reach / 2 + 1 : (reach + 1) * index_t{sizeof(T)}));
     std::generate(memory.begin(), memory.end(), [&] { return static_cast<std::uint8_t>(random.below(256)); });
   }

@@ -37,6 +37,11 @@ TEST(View, SlicesSelectsTransposesAndReshapes) {
   EXPECT_EQ(text(a.reshape({4, 1, 2}).select(2, 1)), "[[1], [2], [4], [-0.5]]");
   EXPECT_EQ(text(a.transpose(0, 1).reshape({2, 2, 2})), "[[[0.5, 3], [1, 4]], [[1.5, 6], [2, -0.5]]]");
   EXPECT_EQ(text(a.slice(0, 2, 2).reshape({0})), "[]");
+  EXPECT_EQ(text(a.reshape({matrix.size(), std::size_t{2}}).reshape(a.extents())), text(a));
+  EXPECT_EQ(a.reshape({a.extent(1), 2}).extent(0), 4);
+  const std::byte raw{0xF1};
+  EXPECT_EQ(text(fp4::view<const f4, 1>(&raw, {2})), "[0.5, -6]");
+  EXPECT_EQ(text(fp4::nvfp4_tensor({1, 1}).tensor_scales()), "[1]");
   EXPECT_TRUE(a.is_contiguous() && !a.slice(1, 0, 3).is_contiguous());
 }
 
@@ -69,6 +74,10 @@ TEST(View, WorksWithTheStandardAlgorithms) {
   std::copy(a[1].begin(), a[1].begin() + 1, q.end() - 1);
   EXPECT_EQ(text(fp4::view<f4, 1>(pairs.data(), {8})), "[0.5, -6, -4, 3, 2, 1.5, 1, 3]");
   EXPECT_EQ(std::count(q.begin(), q.end(), f4(3)), 2);
+#if defined(__cpp_lib_ranges)
+  std::ranges::fill(q.slice(0, 1, 6), f4(0));
+  EXPECT_EQ(text(q), "[-6, 0, 0, 0, 0, 0, 3]");
+#endif
 }
 
 template <class T>

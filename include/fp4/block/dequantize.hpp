@@ -79,10 +79,7 @@ FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<float4_e2m1fn, N>& co
     }
     if (!plain) return from_words<vec<T, N>>(decode_each_element<T>(codes, unit));
   }
-  auto values = cast<vec<float, N>>(codes);
-  FP4_UNROLL
-  for (int lane = 0; lane < N; ++lane) values[lane] = times(values[lane], unit);
-  return cast<vec<T, N>>(values);
+  return cast<vec<T, N>>(each_exactly<operation::multiply>(cast<vec<float, N>>(codes), unit));
 }
 
 template <class Scale, class T, int N>

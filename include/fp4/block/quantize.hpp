@@ -54,9 +54,8 @@ FP4_HOST_DEVICE vec<float, N> divide_by_reciprocal(vec<float, N> x, float diviso
 template <class Rule, class T, int N, class Rounding>
 FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>& values, float factor,
                                                                 const Rounding& rounding) noexcept {
-  auto x = cast<vec<float, N>>(values);
-  FP4_UNROLL
-  for (int lane = 0; lane < N; ++lane) x[lane] = Rule::divides ? over(x[lane], factor) : times(x[lane], factor);
+  constexpr operation by_factor = Rule::divides ? operation::divide : operation::multiply;
+  auto x = each_exactly<by_factor>(cast<vec<float, N>>(values), factor);
   if constexpr (target::is_device && is_same<Rounding, to_nearest_t>) {
     if (!is_constant_evaluated()) return encode_on_device<ptx, Rule::signed_zero>(x);
   }
@@ -167,9 +166,7 @@ class block_quantizer {
   [[nodiscard]] FP4_HOST_DEVICE constexpr rule_type rule_for() const noexcept {
     static_assert(detail::is_same<Rounding, to_nearest_t> || detail::is_stochastic<Rounding>,
                   "blocks round to nearest or stochastically");
-    rule_type rule = rule_;
-    if constexpr (detail::is_same<Scheme, mxfp4> && detail::is_stochastic<Rounding>) rule.allow_rounding_up();
-    return rule;
+    return detail::is_stochastic<Rounding> ? rule_.for_stochastic_rounding() : rule_;
   }
 
   template <class T, int N, class Rounding>

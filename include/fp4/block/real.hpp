@@ -21,7 +21,7 @@ namespace detail {
 struct real {
   float value = 0;
 
-  constexpr real() noexcept = default;
+  FP4_INLINE constexpr real() noexcept = default;
   FP4_HOST_DEVICE constexpr real(float number) noexcept : value(number) {}
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr i32 bits() const noexcept { return static_cast<i32>(exact_bits(value)); }

@@ -57,6 +57,8 @@ struct scale_rule<nvfp4, Recipe> {
   /// `min_error` tries the scale below the standard one, and this many above. More gain under 0.1%.
   static constexpr int candidates_above = 6;
   static constexpr bool tries_below = true;
+  static constexpr float smallest_normal_scale = two_to(e4m3fn::min_exponent);
+  static constexpr float smallest_scale = two_to(e4m3fn::min_exponent - e4m3fn::mantissa_bits);
 
   tensor_scale stored;
   // Derived from the tensor scale g. The standard recipe has 6 * g; torchao 1 / g; TransformerEngine G / 6 and 1 / G,
@@ -71,7 +73,8 @@ struct scale_rule<nvfp4, Recipe> {
     } else {
       use_inverse(given.divisor());
     }
-    // Under a huge tensor scale, stop at the block scale whose largest value is still finite.
+    // Under a huge tensor scale, stop at the block scale whose largest value is still finite. Up to 2^116 all are,
+    // since 6 * 448 is below 2^12.
     if (real(given.multiplier()).bits() > real(0x1p116F).bits() &&
         !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
       largest_scale =
@@ -98,18 +101,20 @@ struct scale_rule<nvfp4, Recipe> {
   }
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return stored.is_valid(); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scale_rule for_stochastic_rounding() const noexcept { return *this; }
 
   FP4_ANY_REAL
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
     Real exact = amax;
     if constexpr (is_torchao) {
-      exact = greatest(amax / largest_code / stored.multiplier(), 0x1p-6F);
+      exact = greatest(amax / largest_code / stored.multiplier(), smallest_normal_scale);
     } else if constexpr (is_transformer_engine) {
       exact = amax * for_scale;
     } else {
       exact = amax / for_scale;
-      exact = greatest(if_less(exact, smallest_float, 1.0F, exact), 0x1p-9F);
+      exact =
+          greatest(if_less(exact, smallest_float, 1.0F, exact), smallest_scale);  // ModelOpt gives zeros the scale 1
     }
     return round_to<e4m3fn>(least(exact, largest_scale));
   }
@@ -142,7 +147,8 @@ struct scale_rule<nvfp4, Recipe> {
   FP4_ANY_REAL
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real below(const Real& scale) const noexcept {
-    return greatest(scale - spacing_at<e4m3fn>(scale * 0x1.Fp-1F), 0x1p-9F);  // the spacing halves below a power of two
+    // The spacing halves below a power of two, so it is taken a little lower.
+    return greatest(scale - spacing_at<e4m3fn>(scale * 0x1.Fp-1F), smallest_scale);
   }
 };
 
@@ -202,7 +208,9 @@ struct scale_rule<mxfp4, Recipe> {
   }
 
   /// Stochastic rounding may take anything above 3 to 4.
-  FP4_HOST_DEVICE constexpr void allow_rounding_up() noexcept { overflow_at = 0x1.800002p127F; }
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr scale_rule for_stochastic_rounding() noexcept {
+    return {0x1.800002p127F};
+  }
 };
 
 /// The squared error of elements `sizes`, given in multiples of `unit`, under another unit.

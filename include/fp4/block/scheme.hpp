@@ -34,7 +34,7 @@ FP4_HOST_DEVICE constexpr float over(float a, float b) noexcept { return exactly
 /// they store, so it is made only by naming that. The default is 1.
 class tensor_scale {
  public:
-  constexpr tensor_scale() noexcept = default;
+  FP4_INLINE constexpr tensor_scale() noexcept = default;
 
   /// ModelOpt's `weight_scale_2`, torchao's `per_tensor_scale`.
   [[nodiscard]] FP4_HOST_DEVICE static constexpr tensor_scale from_multiplier(float multiplier) noexcept {

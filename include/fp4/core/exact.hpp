@@ -1,4 +1,4 @@
-// Float arithmetic with IEEE 754 results whatever the build: at compile time, under fast math, with flush-to-zero set.
+// Float arithmetic with IEEE 754 results whatever the build: at compile time, under fast math, in any FPU mode.
 #pragma once
 
 #include "fp4/core/cast.hpp"
@@ -21,7 +21,8 @@ FP4_HOST_DEVICE void hide([[maybe_unused]] Real& value) noexcept {
 #endif
 }
 
-FP4_HOST_DEVICE void hide([[maybe_unused]] u32& bits) noexcept {
+template <class Bits>
+FP4_HOST_DEVICE void hide_bits([[maybe_unused]] Bits& bits) noexcept {
 #if defined(__clang__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
   asm("" : "+r"(bits));
 #endif
@@ -31,7 +32,7 @@ FP4_HOST_DEVICE void hide([[maybe_unused]] u32& bits) noexcept {
 /// which flush-to-zero changes.
 FP4_HOST_DEVICE constexpr u32 exact_bits(float x) noexcept {
   u32 bits = bit_cast<u32>(x);
-  if (!is_constant_evaluated()) hide(bits);
+  if (!is_constant_evaluated()) hide_bits(bits);
   return bits;
 }
 
@@ -58,7 +59,8 @@ FP4_HOST_DEVICE constexpr double finite_stand_in(u32 bits, bool is_divisor) noex
   return bit_cast<double>(recode<e11m52, e8m23>(bits));
 }
 
-/// The definition. No float is subnormal as a double, and a double has enough bits that rounding twice is harmless.
+/// The definition. No float is subnormal as a double, and a double has enough bits that rounding to it first is
+/// harmless, in any direction.
 template <operation Operation>
 FP4_COLD constexpr u32 operate_through_double(u32 a, u32 b) noexcept {
   constexpr u32 infinity = e8m23::max_ordered;
@@ -69,6 +71,8 @@ FP4_COLD constexpr u32 operate_through_double(u32 a, u32 b) noexcept {
                            ? high == 0 || low == infinity
                            : low == infinity && (a == b) == (Operation == operation::subtract);
   if (invalid || high > infinity) return e8m23::magnitude_mask;
+  // Opposites cancel to +0, where an FPU that rounds downward gives -0.
+  if (Operation == operation::add ? (a ^ b) == e8m23::sign_mask : Operation == operation::subtract && a == b) return 0;
   const double result =
       operate<Operation>(finite_stand_in(a, false), finite_stand_in(b, Operation == operation::divide));
   return recode<e8m23, e11m52>(bit_cast<u64>(result));
@@ -89,16 +93,44 @@ FP4_HOST_DEVICE constexpr float exactly(float a, float b) noexcept {
     if constexpr (target::is_device) {
       return operate_on_device<ptx, Operation>(a, b);
     } else {
-      // Flushing a subnormal operand or result can only have changed a result that is tiny or not finite.
-      constexpr u32 tiny = power_of_two<e8m23>(-100);
-      const float result = operate<Operation>(a, b);
-      if (magnitude_of<e8m23>(bit_cast<u32>(result)) - tiny <= e8m23::max_finite - tiny) return result;
-      // Zeros are common, and with a normal number beside them they need no second look either.
+      // Flushing a subnormal operand can only have changed a result that is tiny or not finite.
+      constexpr u64 tiny = power_of_two<e11m52>(-100);
+      constexpr u64 huge = power_of_two<e11m52>(e8m23::max_exponent);
+      const auto result = bit_cast<u64>(operate<Operation, double>(a, b));
+      if (magnitude_of<e11m52>(result) - tiny < huge - tiny)
+        return bit_cast<float>(recode_normal<e8m23, e11m52>(result, to_nearest));
+      // Zeros are common, and with a normal number beside them nothing is rounded.
+      constexpr u32 least = power_of_two<e8m23>(e8m23::min_exponent);
       const u32 other = magnitude_of<e8m23>(bit_cast<u32>(b));
-      if (magnitude_of<e8m23>(exact_bits(a)) == 0 && other - tiny <= e8m23::max_finite - tiny) return result;
+      if (magnitude_of<e8m23>(exact_bits(a)) == 0 && other - least <= e8m23::max_finite - least)
+        return operate<Operation>(a, b);
     }
   }
   return bit_cast<float>(operate_through_double<Operation>(exact_bits(a), exact_bits(b)));
+}
+
+/// Whether the host's FPU rounds to nearest and keeps subnormals, as three additions show.
+FP4_HOST_DEVICE bool has_default_modes() noexcept {
+  constexpr u32 above_one = power_of_two<e8m23>(0) + 1;
+  return exact_bits(operate<operation::add>(1.0F, 0x1.8p-24F)) == above_one &&
+         exact_bits(operate<operation::add>(-1.0F, -0x1.8p-24F)) == (e8m23::sign_mask | above_one) &&
+         exact_bits(operate<operation::add>(bit_cast<float>(1U), bit_cast<float>(1U))) == 2;
+}
+
+/// `exactly` for each lane with one `b`, except that a NaN which does not come from `b` may have any bits. The host
+/// asks its FPU once whether it can be trusted.
+template <operation Operation, int N>
+FP4_HOST_DEVICE constexpr vec<float, N> each_exactly(vec<float, N> a, float b) noexcept {
+  if constexpr (!target::is_device) {
+    if (!is_constant_evaluated() && is_finite<e8m23>(bit_cast<u32>(b)) && has_default_modes()) {
+      FP4_ALWAYS_UNROLL
+      for (int lane = 0; lane < N; ++lane) a[lane] = operate<Operation>(a[lane], b);
+      return a;
+    }
+  }
+  FP4_UNROLL
+  for (int lane = 0; lane < N; ++lane) a[lane] = exactly<Operation>(a[lane], b);
+  return a;
 }
 
 }  // namespace detail

@@ -53,10 +53,22 @@ FP4_HOST_DEVICE constexpr lane_t<format_of<T>> lane_at(const T& x, [[maybe_unuse
   }
 }
 
+/// The bits of a number, but the same for both zeros. It does not use the FPU, which may take a subnormal for zero.
+template <class T>
+FP4_HOST_DEVICE constexpr uint_t<8 * size_of<T>> value_key(T x) noexcept {
+  auto bits = reinterpret<uint_t<8 * size_of<T>>>(x);
+  if constexpr (is_one_of<T, float, double>) {
+    if (!is_constant_evaluated()) hide_bits(bits);
+  }
+  if constexpr (!is_integer<T>) return magnitude_of<format_of<T>>(bits) == 0 ? 0 : bits;
+  return bits;
+}
+
 /// As `fmin` or `fmax` for each lane, with -0 below 0.
 template <bool Largest, class T>
 FP4_HOST_DEVICE constexpr T extreme(const T& a, const T& b) noexcept {
   using format = format_of<T>;
+  static_assert(!is_integer_format<format>, "fp4::min and max take floats; compare integer lanes one by one");
   if constexpr (lanes_of<T> == 1) {
     const auto x = bits_of(a);
     const auto y = bits_of(b);
@@ -156,6 +168,11 @@ template <class Format>
   return detail::is_finite<Format>(detail::bits_of(x));
 }
 
+template <class Format>
+[[nodiscard]] FP4_HOST_DEVICE constexpr bool isinf(minifloat<Format> x) noexcept {
+  return !isfinite(x) && !isnan(x);
+}
+
 /// Whether every bit is the same. Unlike `==` it tells -0 from 0, and finds a NaN equal to itself.
 template <class T>
 [[nodiscard]] FP4_HOST_DEVICE constexpr bool same_bits(const T& a, const detail::own_float<T>& b) noexcept {
@@ -175,8 +192,11 @@ template <class T, int N>
 [[nodiscard]] FP4_HOST_DEVICE constexpr bool operator==(const vec<T, N>& a, const vec<T, N>& b) noexcept {
   bool equal = true;
   FP4_UNROLL
-  for (int lane = 0; lane < detail::lanes_of<vec<T, N>>; ++lane)
-    equal &= detail::lane_at(a, lane) == detail::lane_at(b, lane);
+  for (int lane = 0; lane < detail::lanes_of<vec<T, N>>; ++lane) {
+    const auto key = detail::value_key(detail::lane_at(a, lane));
+    equal &= key == detail::value_key(detail::lane_at(b, lane));
+    if constexpr (!detail::is_integer_format<detail::format_of<T>>) equal &= !detail::is_nan<detail::format_of<T>>(key);
+  }
   return equal;
 }
 

@@ -77,22 +77,26 @@ FP4_HOST_DEVICE constexpr bits_t<To> decode_e2m1(u8 code) noexcept {
   return static_cast<bits_t<To>>(top_bits << (To::mantissa_bits - 1) | static_cast<word>(code & 8) << (To::width - 4));
 }
 
-/// The codec, but a number that is normal in both formats, and too small to overflow, needs only constant shifts.
+/// The codec for a number that is normal in both formats and too small to overflow, which needs only constant shifts.
 template <class To, class From, class Rounding>
-FP4_HOST_DEVICE constexpr bits_t<To> recode_normals_first(bits_t<From> bits, Rounding rounding) noexcept {
+FP4_HOST_DEVICE constexpr bits_t<To> recode_normal(bits_t<From> bits, Rounding rounding) noexcept {
   using word = uint_t<larger(32, larger(To::width, From::width))>;
   constexpr int dropped_bits = From::mantissa_bits - To::mantissa_bits;
   constexpr int low = larger(To::min_exponent, From::min_exponent);
-  constexpr word first = power_of_two<From>(low);
-  constexpr word end = To::max_exponent > From::max_exponent
-                           ? word{From::max_finite} + 1
-                           : word{power_of_two<From>(smaller(To::max_exponent, From::max_exponent))};
-  const word above_first = magnitude_of<From>(bits) - first;
-  if (above_first >= end - first) return recode<To, From>(bits, rounding);
+  const word above_low = word{magnitude_of<From>(bits)} - power_of_two<From>(low);
   const bool negative = is_negative<From>(bits);
   const word steps =
-      shift_right_rounded<word>(above_first << larger(-dropped_bits, 0), larger(dropped_bits, 0), negative, rounding);
+      shift_right_rounded<word>(above_low << larger(-dropped_bits, 0), larger(dropped_bits, 0), negative, rounding);
   return static_cast<bits_t<To>>((power_of_two<To>(low) + steps) | (negative ? To::sign_mask : word{0}));
+}
+
+template <class To, class From>
+FP4_HOST_DEVICE constexpr bool is_normal_in_both(bits_t<From> bits) noexcept {
+  constexpr auto first = power_of_two<From>(larger(To::min_exponent, From::min_exponent));
+  constexpr auto last = To::max_exponent > From::max_exponent
+                            ? From::max_finite
+                            : power_of_two<From>(smaller(To::max_exponent, From::max_exponent));
+  return magnitude_of<From>(bits) >= first && magnitude_of<From>(bits) <= last;
 }
 
 /// The same bits as `recode`, by the shortest portable way. A NaN keeps its payload where its bits are only moved.
@@ -109,7 +113,8 @@ FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits,
     return encode_e2m1<From, Rounding>(bits);
   } else if constexpr (!target::is_device && To::mantissa_bits > 1 &&
                        From::has_sign) {  // a GPU's threads would diverge
-    return recode_normals_first<To, From>(bits, rounding);
+    return is_normal_in_both<To, From>(bits) ? recode_normal<To, From>(bits, rounding)
+                                             : recode<To, From>(bits, rounding);
   } else {
     return recode<To, From>(bits, rounding);
   }

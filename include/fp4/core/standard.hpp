@@ -67,7 +67,7 @@ class std::numeric_limits<fp4::minifloat<Format>> {
 template <class Format>
 struct std::hash<fp4::minifloat<Format>> {
   FP4_HOST_DEVICE constexpr std::size_t operator()(fp4::minifloat<Format> x) const noexcept {
-    return x == fp4::minifloat<Format>{} ? 0 : fp4::detail::bits_of(x);
+    return fp4::detail::value_key(x);
   }
 };
 
@@ -76,11 +76,8 @@ struct std::hash<fp4::vec<T, N>> {
   FP4_HOST_DEVICE constexpr std::size_t operator()(const fp4::vec<T, N>& x) const noexcept {
     constexpr std::uint64_t fnv_prime = 0x100000001B3;
     std::uint64_t result = 0;
-    for (int lane = 0; lane < fp4::detail::lanes_of<fp4::vec<T, N>>; ++lane) {
-      const auto value = fp4::detail::lane_at(x, lane);
-      const auto bits = fp4::reinterpret<fp4::detail::uint_t<8 * sizeof value>>(value);
-      result = (result ^ (value == decltype(value){} ? 0 : bits)) * fnv_prime;
-    }
+    for (int lane = 0; lane < fp4::detail::lanes_of<fp4::vec<T, N>>; ++lane)
+      result = (result ^ fp4::detail::value_key(fp4::detail::lane_at(x, lane))) * fnv_prime;
     return static_cast<std::size_t>(result ^ result >> 32);
   }
 };

@@ -47,7 +47,7 @@ template <class T, class Scheme, class Recipe, class Rounding>
 void quantize_matrix(const view<T, 2>& source, const scaled_view<Scheme, float4_e2m1fn, 2>& target,
                      scale_rule<Scheme, Recipe> rule, const Rounding& rounding, i64 first_index) noexcept {
   using lane = lane_t<format_of<T>>;
-  if constexpr (is_same<Scheme, mxfp4> && is_seeded<Rounding>) rule.allow_rounding_up();
+  if constexpr (is_seeded<Rounding>) rule = rule.for_stochastic_rounding();
   const traffic hint = traffic::of(bytes_of<lane>(source.size()), 0);
   clear_padding(target);
   if (has_column_blocks(source)) return quantize_transposed(source, target, rule, rounding, first_index, hint);
@@ -141,6 +141,19 @@ static status quantize_with_scale(const view<T, Rank>& source, const scaled_view
   if (checked.ok())
     detail::quantize_matrices<Recipe, false, detail::remove_const_t<T>, Scheme, Rank>(source, target, rounding);
   return checked;
+}
+
+/// Either, stochastically and by the standard recipe.
+template <class T, class Scheme, int Rank>
+static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                       stochastic_seed seed) noexcept {
+  return quantize(source, target, recipe::standard, seed);
+}
+
+template <class T, class Scheme, int Rank>
+static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                                  stochastic_seed seed) noexcept {
+  return quantize_with_scale(source, target, recipe::standard, seed);
 }
 
 /// Writes the values as float, half or bfloat16.

@@ -22,6 +22,9 @@ class column_tile {
  public:
   static constexpr i64 side = tile_side<code>;
 
+  /// A loop reads the scales of whole steps, and stray bytes among them could send it the slow way.
+  column_tile() noexcept { std::memset(scales_.bytes, 0, sizeof scales_); }
+
   /// Fetches a tile from a const matrix, or brings it home to a mutable one.
   template <class Element>
   void exchange(const scaled_view<Scheme, Element, 2>& matrix, const block_tile<Scheme>& tile) noexcept {
@@ -62,7 +65,7 @@ class column_tile {
 
  private:
   stage<side * column_capacity / 2> codes_;
-  stage<side / Scheme::block_size * column_capacity> scales_{};
+  stage<side / Scheme::block_size * column_capacity> scales_;
 };
 
 /// Calls `body(staged, tile)` for tiles that cover a matrix. A thread gets whole rows.

@@ -42,7 +42,7 @@ struct every_other_op {
   int nibble;
 
   template <int N>
-  FP4_INLINE vec<T, N> operator()(const vec<from, N>& x, counter /*at*/) const noexcept {
+  FP4_HOST_DEVICE vec<T, N> operator()(const vec<from, N>& x, counter /*at*/) const noexcept {
     vec<T, N> kept{};
     for (int lane = 0; lane < N; ++lane) kept.set(lane, from_bits<T>(x[lane] >> 4 * nibble));
     return kept;

@@ -43,3 +43,9 @@ FP4_INLINE auto dispatch(Call call) noexcept {
 }  // namespace
 }  // namespace detail
 FP4_END_NAMESPACE
+
+#undef FP4_SIMD
+#undef FP4_SIMD_ENTRY
+#undef FP4_SIMD_NEON
+#undef FP4_SIMD_X86
+#undef FP4_X86_EXACT

@@ -4,6 +4,11 @@
 #include "fp4/cpu/blocks.hpp"
 
 FP4_BEGIN_NAMESPACE
+
+/// Asks `matvec` to round each block of the activations to 8-bit integers, which is faster.
+struct int8_activations_t {};
+inline constexpr int8_activations_t int8_activations{};
+
 namespace detail {
 namespace {
 
@@ -111,6 +116,13 @@ class matvec_worker {
   const scaled_view<Scheme, const float4_e2m1fn, 2>& weights_;
 };
 
+/// Out of line, so that only one worker is on the stack at a time.
+template <bool Int8, int Batch, class Scheme, class In, class Out>
+FP4_NOINLINE void multiply_rows(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in,
+                                const view<Out, 2>& out, i64 begin, i64 end) noexcept {
+  matvec_worker<Scheme, Int8, Batch>(weights).multiply(in, out, begin, end);
+}
+
 template <bool Int8, class Scheme, class In, class Out>
 void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in,
                     const view<Out, 2>& out) noexcept {
@@ -123,10 +135,9 @@ void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, 
           // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
           const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
           if (next - b == 1) {
-            matvec_worker<Scheme, Int8, 1>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next), begin, end);
+            multiply_rows<Int8, 1>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
           } else {
-            matvec_worker<Scheme, Int8, wide_batch>(weights).multiply(in.slice(0, b, next), out.slice(0, b, next),
-                                                                      begin, end);
+            multiply_rows<Int8, wide_batch>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
           }
           b = next;
         }

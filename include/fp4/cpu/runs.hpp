@@ -18,6 +18,13 @@ template <i64 Bytes = stage_bytes>
 struct stage {
   alignas(cache_line) u8 bytes[static_cast<u64>(Bytes)];
 
+  /// Writing a nibble keeps its neighbour, which g++ would report as the use of an uninitialized value.
+  FP4_INLINE stage() noexcept {  // NOLINT(modernize-use-equals-default)
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__)
+    asm("" : "=m"(bytes));
+#endif
+  }
+
   template <class T>
   place<T> start() noexcept {
     return {bytes, 0};

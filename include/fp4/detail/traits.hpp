@@ -4,6 +4,7 @@
 #include "fp4/detail/config.hpp"
 
 #if !defined(__CUDACC_RTC__)
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #endif
@@ -73,6 +74,13 @@ using void_t = void;
 template <class T>
 inline constexpr bool is_integer = is_one_of<T, bool, char, signed char, unsigned char, short, unsigned short, int,
                                              unsigned, long, unsigned long, long long, unsigned long long>;
+
+template <class T>
+inline constexpr bool is_raw_byte = is_same<T, u8>;
+#if !defined(__CUDACC_RTC__)
+template <>
+inline constexpr bool is_raw_byte<std::byte> = true;
+#endif
 
 template <class Integer>
 inline constexpr bool is_signed = static_cast<Integer>(-1) < static_cast<Integer>(1) && !is_same<Integer, bool>;

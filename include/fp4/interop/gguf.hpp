@@ -37,7 +37,7 @@ status check_gguf(const Scaled& tensor, const view<Byte, 1>& blocks) noexcept {
                        require(blocks.size() == gguf_byte_count<scheme>(tensor.qdata().size()),
                                "the GGUF data has the wrong size for the shape; see fp4::gguf_byte_count"),
                        require(blocks.is_contiguous(), "the GGUF data must be contiguous"),
-                       require(!touches(tensor, blocks), "the target overlaps its source"));
+                       refuse_overlap(touches(tensor, blocks)));
 }
 
 /// Toward GGUF if `Element` is const, and otherwise from it.

@@ -11,7 +11,7 @@ FP4_BEGIN_NAMESPACE
 
 class error : public std::runtime_error {
  public:
-  explicit error(status failure) : std::runtime_error(failure.message()) {}
+  FP4_INLINE explicit error(status failure) : std::runtime_error(failure.message()) {}
 };
 
 /// Throws `error` for a failure. In a build without exceptions it prints the cause and aborts.

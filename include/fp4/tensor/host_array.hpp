@@ -1,11 +1,10 @@
 // host_array: a dense array that owns its memory.
 #pragma once
 
-#include <new>
 #include <utility>
 
 #include "fp4/cpu/arrays.hpp"
-#include "fp4/tensor/error.hpp"
+#include "fp4/tensor/zeroed_memory.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -14,48 +13,53 @@ FP4_BEGIN_NAMESPACE
 template <class T, int Rank>
 class host_array {
   using storage = detail::storage_t<T>;
-  static constexpr std::align_val_t alignment{64};
 
  public:
-  host_array() noexcept = default;
+  FP4_INLINE host_array() noexcept = default;
 
   FP4_INLINE explicit host_array(const dims<Rank>& extents) {
     throw_if_failed(detail::describe(detail::check_shape(extents, detail::dense_strides(extents))));
     const auto size = static_cast<std::size_t>((detail::element_count(extents) * detail::nibbles_of<T> + 1) / 2);
-    view_ = {static_cast<storage*>(std::memset(::operator new(size, alignment), 0, size)), extents};
+    memory_ = detail::zeroed_memory(size);
+    view_ = {static_cast<storage*>(memory_.data()), extents};
   }
 
   /// Without this, `host_array({count})` could also mean a move from a temporary.
   template <class Integer, detail::enable_if_t<Rank == 1 && detail::is_integer<Integer>> = 0>
-  explicit host_array(const Integer (&extents)[1]) : host_array(dims<Rank>(extents[0])) {}
+  FP4_INLINE explicit host_array(const Integer (&extents)[1]) : host_array(dims<Rank>(extents[0])) {}
 
-  host_array(host_array&& other) noexcept : view_(std::exchange(other.view_, {})) {}
-  host_array& operator=(host_array&& other) noexcept {
-    std::swap(view_, other.view_);
+  FP4_INLINE host_array(host_array&& other) noexcept : memory_(std::move(other.memory_)), view_(other.view_) {
+    other.view_ = {};
+  }
+  FP4_INLINE host_array& operator=(host_array&& other) noexcept {
+    const fp4::view<T, Rank> own = view_;
+    view_ = other.view_;
+    other.view_ = own;
+    memory_ = std::move(other.memory_);  // which swaps too
     return *this;
   }
-  ~host_array() { ::operator delete(view_.mutable_data_ptr(), alignment); }
+  FP4_INLINE ~host_array() = default;
 
-  [[nodiscard]] fp4::view<T, Rank> view() noexcept { return view_; }
-  [[nodiscard]] fp4::view<const T, Rank> view() const noexcept { return view_; }
+  [[nodiscard]] FP4_INLINE fp4::view<T, Rank> view() noexcept { return view_; }
+  [[nodiscard]] FP4_INLINE fp4::view<const T, Rank> view() const noexcept { return view_; }
 
-  [[nodiscard]] const dims<Rank>& extents() const noexcept { return view_.extents(); }
-  [[nodiscard]] index_t extent(int dimension) const noexcept { return view_.extent(dimension); }
-  [[nodiscard]] index_t size() const noexcept { return view_.size(); }
-  [[nodiscard]] index_t byte_count() const noexcept { return (size() * detail::nibbles_of<T> + 1) / 2; }
-  [[nodiscard]] const storage* const_data_ptr() const noexcept { return view_.const_data_ptr(); }
-  [[nodiscard]] storage* mutable_data_ptr() noexcept { return view_.mutable_data_ptr(); }
+  [[nodiscard]] FP4_INLINE const dims<Rank>& extents() const noexcept { return view_.extents(); }
+  [[nodiscard]] FP4_INLINE index_t extent(int dimension) const noexcept { return view_.extent(dimension); }
+  [[nodiscard]] FP4_INLINE index_t size() const noexcept { return view_.size(); }
+  [[nodiscard]] FP4_INLINE index_t byte_count() const noexcept { return (size() * detail::nibbles_of<T> + 1) / 2; }
+  [[nodiscard]] FP4_INLINE const storage* const_data_ptr() const noexcept { return view_.const_data_ptr(); }
+  [[nodiscard]] FP4_INLINE storage* mutable_data_ptr() noexcept { return view_.mutable_data_ptr(); }
 
   template <class... Indices>
-  decltype(auto) operator()(Indices... indices) noexcept {
+  FP4_INLINE decltype(auto) operator()(Indices... indices) noexcept {
     return view()(indices...);
   }
   template <class... Indices>
-  decltype(auto) operator()(Indices... indices) const noexcept {
+  FP4_INLINE decltype(auto) operator()(Indices... indices) const noexcept {
     return view()(indices...);
   }
 
-  [[nodiscard]] host_array clone() const {
+  [[nodiscard]] FP4_INLINE host_array clone() const {
     host_array result(extents());
     if (size() != 0)
       std::memcpy(static_cast<void*>(result.mutable_data_ptr()), const_data_ptr(),
@@ -64,6 +68,7 @@ class host_array {
   }
 
  private:
+  detail::zeroed_memory memory_;
   fp4::view<T, Rank> view_;
 };
 

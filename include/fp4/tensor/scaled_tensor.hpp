@@ -13,9 +13,12 @@ class scaled_tensor {
   using scale_type = typename Scheme::scale_type;
 
  public:
-  scaled_tensor() noexcept = default;
+  FP4_INLINE scaled_tensor() noexcept = default;
+  FP4_INLINE scaled_tensor(scaled_tensor&&) noexcept = default;
+  FP4_INLINE scaled_tensor& operator=(scaled_tensor&&) noexcept = default;
+  FP4_INLINE ~scaled_tensor() = default;
 
-  explicit scaled_tensor(const dims<Rank>& extents, scale_layout layout = scale_layout::row_major)
+  FP4_INLINE explicit scaled_tensor(const dims<Rank>& extents, scale_layout layout = scale_layout::row_major)
       : qdata_(extents),
         scales_({qdata_.size() == 0
                      ? 0
@@ -26,22 +29,22 @@ class scaled_tensor {
   }
 
   // clang-format off
-  [[nodiscard]] scaled_view<Scheme, float4_e2m1fn, Rank> view() noexcept { return view_of<float4_e2m1fn>(*this); }
-  [[nodiscard]] scaled_view<Scheme, const float4_e2m1fn, Rank> view() const noexcept { return view_of<const float4_e2m1fn>(*this); }
-  [[nodiscard]] fp4::view<float4_e2m1fn, Rank> qdata() noexcept { return qdata_.view(); }
-  [[nodiscard]] fp4::view<const float4_e2m1fn, Rank> qdata() const noexcept { return qdata_.view(); }
-  [[nodiscard]] fp4::view<scale_type, 1> scales() noexcept { return scales_.view(); }
-  [[nodiscard]] fp4::view<const scale_type, 1> scales() const noexcept { return scales_.view(); }
-  [[nodiscard]] fp4::view<fp4::tensor_scale, 1> tensor_scales() noexcept { return tensor_scales_.view(); }
-  [[nodiscard]] fp4::view<const fp4::tensor_scale, 1> tensor_scales() const noexcept { return tensor_scales_.view(); }
-  [[nodiscard]] fp4::tensor_scale tensor_scale() const noexcept { return tensor_scales_.size() != 0 ? view().tensor_scale() : fp4::tensor_scale{}; }
-  [[nodiscard]] const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
-  [[nodiscard]] index_t rows() const noexcept { return qdata_.extent(Rank - 2); }
-  [[nodiscard]] index_t cols() const noexcept { return qdata_.extent(Rank - 1); }
-  [[nodiscard]] scale_layout layout() const noexcept { return layout_; }
+  [[nodiscard]] FP4_INLINE scaled_view<Scheme, float4_e2m1fn, Rank> view() noexcept { return view_of<float4_e2m1fn>(*this); }
+  [[nodiscard]] FP4_INLINE scaled_view<Scheme, const float4_e2m1fn, Rank> view() const noexcept { return view_of<const float4_e2m1fn>(*this); }
+  [[nodiscard]] FP4_INLINE fp4::view<float4_e2m1fn, Rank> qdata() noexcept { return qdata_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const float4_e2m1fn, Rank> qdata() const noexcept { return qdata_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<scale_type, 1> scales() noexcept { return scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const scale_type, 1> scales() const noexcept { return scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<fp4::tensor_scale, 1> tensor_scales() noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const fp4::tensor_scale, 1> tensor_scales() const noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::tensor_scale tensor_scale() const noexcept { return tensor_scales_.size() != 0 ? view().tensor_scale() : fp4::tensor_scale{}; }
+  [[nodiscard]] FP4_INLINE const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
+  [[nodiscard]] FP4_INLINE index_t rows() const noexcept { return qdata_.extent(Rank - 2); }
+  [[nodiscard]] FP4_INLINE index_t cols() const noexcept { return qdata_.extent(Rank - 1); }
+  [[nodiscard]] FP4_INLINE scale_layout layout() const noexcept { return layout_; }
   // clang-format on
 
-  [[nodiscard]] scaled_tensor clone() const {
+  [[nodiscard]] FP4_INLINE scaled_tensor clone() const {
     scaled_tensor result;
     result.qdata_ = qdata_.clone();
     result.scales_ = scales_.clone();
@@ -51,10 +54,10 @@ class scaled_tensor {
   }
 
  private:
-  [[nodiscard]] index_t matrix_count() const noexcept { return Rank == 3 ? qdata_.extent(0) : 1; }
+  [[nodiscard]] FP4_INLINE index_t matrix_count() const noexcept { return Rank == 3 ? qdata_.extent(0) : 1; }
 
   template <class Element, class Self>
-  static scaled_view<Scheme, Element, Rank> view_of(Self& self) noexcept {
+  FP4_INLINE static scaled_view<Scheme, Element, Rank> view_of(Self& self) noexcept {
     if constexpr (!Scheme::has_tensor_scale) {
       return {self.qdata(), self.scales(), self.layout_};
     } else if constexpr (detail::is_const<Self>) {

@@ -21,9 +21,13 @@ FP4_HOST_DEVICE status check_target(const view<T, Rank>& target) noexcept {
       require(!overlaps_itself(target), "the target overlaps itself: its strides give two elements one address"));
 }
 
+FP4_HOST_DEVICE constexpr status refuse_overlap(bool overlapping) noexcept {
+  return require(!overlapping, "the target overlaps its source");
+}
+
 template <class Source, class Target>
 FP4_HOST_DEVICE status check_apart(const Source& source, const Target& target) noexcept {
-  return require(!overlap(source, target), "the target overlaps its source");
+  return refuse_overlap(overlap(source, target));
 }
 
 template <class Source, class Target>

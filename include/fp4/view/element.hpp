@@ -9,7 +9,8 @@
 
 FP4_BEGIN_NAMESPACE
 
-/// An FP4 element of a mutable view. It is the element's value, and assigning to it also stores that.
+/// An FP4 element of a mutable view. It is the value that the element had when it was made, and assigning to it also
+/// stores.
 ///
 /// A store rewrites the whole byte, so no other thread may write the neighbour meanwhile; see `atomic_store`.
 class packed_reference : public float4_e2m1fn {
@@ -23,6 +24,9 @@ class packed_reference : public float4_e2m1fn {
     float4_e2m1fn::operator=(value);
     return *this;
   }
+  /// C++20's output iterators ask for this. It only stores.
+  // NOLINTNEXTLINE(misc-unconventional-assign-operator)
+  FP4_HOST_DEVICE constexpr void operator=(float4_e2m1fn value) const noexcept { pair_->set(lane_, value); }
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores the same value again
   FP4_HOST_DEVICE constexpr packed_reference& operator=(const packed_reference& other) noexcept {
     *this = static_cast<const float4_e2m1fn&>(other);
@@ -37,6 +41,8 @@ class packed_reference : public float4_e2m1fn {
 
 #if defined(__CUDACC__)
   /// Stores an element in global or shared memory while other threads store its neighbours: `atomic_store(q[i], x)`.
+  ///
+  /// Two threads that store the same element leave a mix of their bits.
   ///
   /// GPUs have no atomics on single bytes, so this works on the aligned 4-byte word and leaves its other bits as they
   /// are. Round the buffer's size up to whole words, or a memory checker objects at its end.
@@ -98,7 +104,7 @@ class view_iterator {
   using iterator_category = std::random_access_iterator_tag;
 #endif
 
-  constexpr view_iterator() noexcept = default;
+  FP4_INLINE constexpr view_iterator() noexcept = default;
   FP4_HOST_DEVICE constexpr view_iterator(detail::storage_t<T>* data, index_t offset, index_t stride) noexcept
       : data_(data), offset_(offset), stride_(stride) {}
 

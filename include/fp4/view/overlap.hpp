@@ -10,6 +10,9 @@ namespace detail {
 template <class T>
 inline constexpr int nibbles_of = is_packed<T> ? 1 : 2 * size_of<T>;
 
+// Its members are too long to force inline, so internal linkage keeps each file to its own copy.
+namespace {
+
 /// The sums `first + stride[0] * x[0] + stride[1] * x[1] + ...` with each x from 0 to its `last`.
 template <int Capacity>
 class lattice {
@@ -82,6 +85,8 @@ class lattice {
   array<term, Capacity> terms_{};  // by rising stride
   int count_ = 0;
 };
+
+}  // namespace
 
 /// The nibbles of a view that is not empty lie from `low` to `high`, counted from its data pointer.
 struct nibble_span {

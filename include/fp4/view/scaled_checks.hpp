@@ -5,21 +5,7 @@
 
 FP4_BEGIN_NAMESPACE
 
-/// Asks the CPU's `matvec` to round each block of the activations to 8-bit integers, which is faster.
-struct int8_activations_t {};
-inline constexpr int8_activations_t int8_activations{};
-
 namespace detail {
-
-/// A view of one or two dimensions fewer than `Rank`, with leading extents of 1.
-template <int Rank, class T, int Given>
-FP4_HOST_DEVICE constexpr view<T, Rank> with_rank(const view<T, Given>& v) noexcept {
-  if constexpr (Given == Rank) {
-    return v;
-  } else {
-    return with_rank<Rank>(v.unsqueeze());
-  }
-}
 
 template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) noexcept {
@@ -57,7 +43,7 @@ FP4_HOST_DEVICE status check_quantize(const view<T, Rank>& source, const Scaled&
                 "blocks round to nearest, or by a fp4::stochastic_seed");
   check_block_element<T>();
   return first_failure(check_same_shape(source, target), check_scaled_target(target),
-                       require(!touches(target, source), "the target overlaps its source"),
+                       refuse_overlap(touches(target, source)),
                        require(!(finds_scale && Scaled::scheme::has_tensor_scale && target.is_window()),
                                "a slice shares its tensor scale with the rest of the matrix; use quantize_with_scale"));
 }
@@ -66,7 +52,7 @@ template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE status check_dequantize(const Scaled& source, const view<T, Rank>& target) noexcept {
   check_block_element<T>();
   return first_failure(check_same_shape(source, target), check_tensor(source), check_target(target),
-                       require(!touches(source, target), "the target overlaps its source"));
+                       refuse_overlap(touches(source, target)));
 }
 
 /// Whether two tensors are slices of one, which share their scale buffer but no byte of it if their codes lie apart.
@@ -88,7 +74,7 @@ FP4_HOST_DEVICE status check_scaled_copy(const Source& source, const Target& tar
                      !overlap(source.tensor_scales(), target.qdata()) &&
                      (same_global || !touches(source, target.tensor_scales()));
   return first_failure(check_elementwise_or_in_place(source.qdata(), target.qdata()), check_tensor(source),
-                       check_scaled_target(target), require(apart, "the target overlaps its source"),
+                       check_scaled_target(target), refuse_overlap(!apart),
                        require(same_global || !target.is_window(),
                                "a slice shares its tensor scale with the rest of the matrix; copy into it only from a "
                                "view with the same tensor scale pointer"));
@@ -106,7 +92,7 @@ FP4_HOST_DEVICE status check_matvec(const Scaled& weights, const view<In, Rank>&
   return first_failure(
       check_tensor(weights), in.validity(), check_target(out),
       require(fits, "mismatched shapes: the input needs an element for each column, and the result one for each row"),
-      require(!touches(weights, out) && !overlap(in, out), "the target overlaps its source"));
+      refuse_overlap(touches(weights, out) || overlap(in, out)));
 }
 
 }  // namespace detail

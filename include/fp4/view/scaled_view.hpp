@@ -9,14 +9,14 @@ FP4_BEGIN_NAMESPACE
 /// The block scales of one matrix, or of a window of one.
 template <class Scale>
 struct scale_grid {
-  Scale* data = nullptr;
-  scale_layout layout = scale_layout::row_major;
-  index_t pitch = 0;  ///< The blocks in a row of the whole matrix.
-  index_t first_row = 0;
-  index_t first_block = 0;
+  Scale* data;
+  scale_layout layout;
+  index_t pitch;  ///< The blocks in a row of the whole matrix, and any row-major padding after them.
+  index_t first_row;
+  index_t first_block;
   /// The rows and blocks to write: those of the window, and the padding beyond it if it reaches the matrix's edge.
-  index_t padded_rows = 0;
-  index_t padded_blocks = 0;
+  index_t padded_rows;
+  index_t padded_blocks;
 
   FP4_HOST_DEVICE constexpr Scale& operator()(index_t row, index_t block) const noexcept {
     return data[scale_offset(first_row + row, first_block + block, pitch, layout)];
@@ -36,22 +36,36 @@ class scaled_view {
   using scale_type = detail::const_like<Element, typename Scheme::scale_type>;
   using tensor_scale_type = detail::const_like<Element, fp4::tensor_scale>;
 
-  constexpr scaled_view() noexcept = default;
+  FP4_INLINE constexpr scaled_view() noexcept = default;
 
   /// NVFP4. `scales` has `scale_count` elements for each matrix, and `global` points to a tensor scale for each.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         tensor_scale_type* global,
                                         scale_layout layout = scale_layout::row_major) noexcept
       : scaled_view(qdata, scales, layout, global) {
-    static_assert(Scheme::has_tensor_scale, "MXFP4 has no tensor scale; leave the argument out");
+    check_arguments<true>();
   }
 
   /// MXFP4.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         scale_layout layout = scale_layout::row_major) noexcept
       : scaled_view(qdata, scales, layout, nullptr) {
-    static_assert(!Scheme::has_tensor_scale,
-                  "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
+    check_arguments<false>();
+  }
+
+  /// The same with the scales in the shape in which they are stored. Row-major ones have a row for each row of codes,
+  /// or are padded to multiples of 128 by 4 as TransformerEngine's are; that padding is neither read nor written.
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, Rank>& scales,
+                                        tensor_scale_type* global,
+                                        scale_layout layout = scale_layout::row_major) noexcept
+      : scaled_view(qdata, scales, layout, global) {
+    check_arguments<true>();
+  }
+
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, Rank>& scales,
+                                        scale_layout layout = scale_layout::row_major) noexcept
+      : scaled_view(qdata, scales, layout, nullptr) {
+    check_arguments<false>();
   }
 
   /// A mutable view serves as a const one.
@@ -172,15 +186,41 @@ class scaled_view {
   template <class, class, int>
   friend class scaled_view;
 
-  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
+  template <bool WithTensorScale>
+  FP4_HOST_DEVICE static constexpr void check_arguments() noexcept {
+    static_assert(Scheme::has_tensor_scale || !WithTensorScale, "MXFP4 has no tensor scale; leave the argument out");
+    static_assert(!Scheme::has_tensor_scale || WithTensorScale,
+                  "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
+  }
+
+  template <int ScaleRank>
+  FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, ScaleRank>& scales,
                                         scale_layout layout, tensor_scale_type* global) noexcept
       : qdata_(qdata), global_(global) {
     using detail::fault;
-    const index_t stored_rows = padded_rows(detail::smaller(rows(), detail::max_elements), layout);
-    grid_ = {scales.data_, layout, blocks_per_row(), 0, 0, stored_rows, padded_blocks(blocks_per_row(), layout)};
+    const index_t own_rows = detail::smaller(rows(), detail::max_elements);
+    grid_ = {scales.data_,
+             layout,
+             blocks_per_row(),
+             0,
+             0,
+             padded_rows(own_rows, layout),
+             padded_blocks(blocks_per_row(), layout)};
     scales_per_matrix_ = detail::capped_product(grid_.padded_rows, grid_.padded_blocks);
+    bool has_shape = true;
+    if constexpr (ScaleRank > 1) {
+      if (layout == scale_layout::row_major) {
+        const dims<2> stored{scales.extent(Rank - 2), scales.extent(Rank - 1)};
+        has_shape = stored == dims<2>{own_rows, blocks_per_row()} ||
+                    stored == dims<2>{padded_rows(own_rows, scale_layout::swizzled),
+                                      padded_blocks(blocks_per_row(), scale_layout::swizzled)};
+        grid_.pitch = stored[1];
+        scales_per_matrix_ = detail::element_count(stored);
+      }
+    }
     fault problem = scales.fault_;
-    if (problem == fault::none && scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_))
+    if (problem == fault::none &&
+        (!has_shape || scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_)))
       problem = fault::scale_count;
     if (!scales.is_contiguous()) problem = fault::strided_scales;
     if (Scheme::has_tensor_scale && global == nullptr && matrix_count() != 0) problem = fault::no_tensor_scale;
@@ -215,7 +255,7 @@ class scaled_view {
   }
 
   view<Element, Rank> qdata_;
-  scale_grid<scale_type> grid_;
+  scale_grid<scale_type> grid_{};
   tensor_scale_type* global_ = nullptr;
   index_t scales_per_matrix_ = 0;
   bool is_window_ = false;

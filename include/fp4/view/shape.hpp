@@ -11,7 +11,7 @@ class dims {
   static_assert(Rank >= 1, "a view has at least one dimension");
 
  public:
-  constexpr dims() noexcept = default;
+  FP4_INLINE constexpr dims() noexcept = default;
 
   template <class... Integers,
             detail::enable_if_t<sizeof...(Integers) == Rank && (detail::is_integer<Integers> && ...)> = 0>

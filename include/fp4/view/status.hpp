@@ -8,7 +8,7 @@ FP4_BEGIN_NAMESPACE
 /// Success, or the reason why nothing was written.
 class [[nodiscard]] status {
  public:
-  constexpr status() noexcept = default;
+  FP4_INLINE constexpr status() noexcept = default;
 
   /// `cause` must outlive the status, as a string literal does.
   FP4_HOST_DEVICE static constexpr status failure(const char* cause) noexcept {
@@ -89,7 +89,7 @@ FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
     case fault::scale_count:
       return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
     case fault::strided_scales:
-      return status::failure("the scales of a row must be contiguous; copy the scale view first");
+      return status::failure("the block scales must be contiguous; copy the scale view first");
     case fault::no_tensor_scale:
       return status::failure("missing tensor scale: NVFP4 needs one, but the pointer is null");
     case fault::split_block:

@@ -17,9 +17,9 @@ class view {
 
   /// Raw bytes stand for any one-byte storage.
   template <class Byte>
-  using if_bytes = detail::enable_if_t<sizeof(detail::storage_t<T>) == 1 &&
-                                       detail::is_one_of<Byte, detail::u8, detail::const_like<T, detail::u8>> &&
-                                       !detail::is_same<detail::remove_const_t<T>, detail::u8>>;
+  using if_bytes =
+      detail::enable_if_t<sizeof(detail::storage_t<T>) == 1 && detail::is_raw_byte<detail::remove_const_t<Byte>> &&
+                          (detail::is_const<T> || !detail::is_const<Byte>)&&!detail::is_same<const T, const Byte>>;
 
  public:
   using element_type = T;
@@ -28,7 +28,7 @@ class view {
   using storage_type = detail::storage_t<T>;
   using iterator = view_iterator<T>;
 
-  constexpr view() noexcept = default;
+  FP4_INLINE constexpr view() noexcept = default;
 
   /// Dense and row-major, as in ONNX: FP4 rows of odd length share a byte.
   FP4_HOST_DEVICE constexpr view(storage_type* data, const dims<Rank>& extents) noexcept
@@ -167,10 +167,9 @@ class view {
   /// The same elements in the same order under other extents: `reshape({2, 3, 4})`. It never copies, so dimensions
   /// that it joins must be contiguous with each other.
   template <int NewRank>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const index_t (&extents)[NewRank]) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const dims<NewRank>& extents) const noexcept {
     view<T, NewRank> result = same_start<NewRank>();
-    FP4_ALWAYS_UNROLL
-    for (int d = 0; d < NewRank; ++d) result.extents_[d] = extents[d];
+    result.extents_ = extents;
     result.strides_ = detail::dense_strides(result.extents_);
     const detail::fault problem =
         fault_ != detail::fault::none ? fault_ : detail::check_shape(result.extents_, result.strides_);
@@ -178,6 +177,19 @@ class view {
     if (result.size() != size()) return failed<NewRank>(detail::fault::bad_reshape);
     if (empty() || detail::restride(extents_, strides_, result.extents_, result.strides_)) return result;
     return failed<NewRank>(detail::fault::strided_reshape);
+  }
+
+  /// Braces give the rank only as an array: of one integer type, or else of `index_t`.
+  template <class Integer, int NewRank, detail::enable_if_t<detail::is_integer<Integer>> = 0>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const Integer (&extents)[NewRank]) const noexcept {
+    dims<NewRank> own;
+    FP4_ALWAYS_UNROLL
+    for (int d = 0; d < NewRank; ++d) own[d] = static_cast<index_t>(extents[d]);
+    return reshape(own);
+  }
+  template <int NewRank>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const index_t (&extents)[NewRank]) const noexcept {
+    return reshape<index_t, NewRank>(extents);
   }
 
   /// With a new outermost dimension of extent 1.
@@ -234,4 +246,17 @@ class view {
   detail::fault fault_ = detail::fault::none;
 };
 
+namespace detail {
+
+/// A view of one or two dimensions fewer than `Rank`, with leading extents of 1.
+template <int Rank, class T, int Given>
+FP4_HOST_DEVICE constexpr view<T, Rank> with_rank(const view<T, Given>& v) noexcept {
+  if constexpr (Given == Rank) {
+    return v;
+  } else {
+    return with_rank<Rank>(v.unsqueeze());
+  }
+}
+
+}  // namespace detail
 FP4_END_NAMESPACE

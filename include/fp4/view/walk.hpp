@@ -28,9 +28,9 @@ struct axis {
 /// Axes by rising target stride, all of them positive. Those beyond `rank` have extent 1.
 template <int Capacity>
 struct walk {
-  array<axis, Capacity> axes{};
-  int rank = 0;
-  offsets start{};
+  array<axis, Capacity> axes;
+  int rank;
+  offsets start;
 
   /// The number of positions in the axes from `first` on.
   [[nodiscard]] FP4_HOST_DEVICE constexpr i64 count_from(int first) const noexcept {
@@ -83,7 +83,7 @@ struct walk {
 template <class From, class To, int Rank>
 FP4_HOST_DEVICE constexpr auto make_walk(const view<From, Rank>& source, const view<To, Rank>& target,
                                          bool needs_index) noexcept {
-  walk<larger(Rank, 2)> result;
+  walk<larger(Rank, 2)> result{};
   array<axis, Rank> sorted{};
   int count = 0;
   i64 index_step = needs_index ? 1 : 0;

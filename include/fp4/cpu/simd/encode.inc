@@ -63,11 +63,12 @@ FP4_SIMD V high_halves_within_quads(V a, V b) noexcept {
 
 inline constexpr auto lane_numbers = tabulate<u32, float_lanes>([](u32 lane) { return lane; });
 
-/// Adds the random bits to a fixed-point position among the codes, and drops the fraction.
+/// Adds the random bits to a fixed-point position among the codes, and drops the fraction. From 1 up a float's bits are
+/// that position plus a constant; below, the position is twice the number, which a change of exponent makes whole.
 template <bool SignedZero>
 FP4_SIMD i16v encode_stochastically(f32v x, const stochastic_seed& seed, counter at) noexcept {
   constexpr auto one = static_cast<i32>(power_of_two<e8m23>(0));
-  constexpr int fraction_bits = e8m23::mantissa_bits - 1;
+  constexpr int fraction_bits = position_fraction_bits;
   u32v random = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index);
   seed.mix(random);
 
