@@ -38,6 +38,7 @@ class ggml_product {
  public:
   template <class Scheme>
   ggml_product(const fp4::scaled_view<Scheme, fp4::float4_e2m1fn, 2>& weights, const float* in) {
+    ggml_log_set([](ggml_log_level, const char*, void*) {}, nullptr);
     ggml_tensor* w = ggml_new_tensor_2d(weight_context_.get(), ggml_type_of<Scheme>, weights.cols(), weights.rows());
     ggml_tensor* x = ggml_new_tensor_1d(context_.get(), GGML_TYPE_F32, weights.cols());
     ggml_tensor* product = ggml_mul_mat(context_.get(), w, x);

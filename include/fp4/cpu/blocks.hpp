@@ -106,15 +106,10 @@ template <class Scheme>
 void copy_scales(const scaled_view<Scheme, const float4_e2m1fn, 2>& source,
                  const scaled_view<Scheme, float4_e2m1fn, 2>& target) noexcept {
   clear_padding(target);
-  stage<4096> line;
-  const i64 blocks = source.blocks_per_row();
-  for (i64 row = 0; blocks != 0 && row < source.rows(); ++row) {
-    for (i64 first = 0; first < blocks; first += size_of<decltype(line)>) {
-      const i64 count = smaller<i64>(size_of<decltype(line)>, blocks - first);
-      move_scales<false>(source.grid(), row, first, count, line.bytes);
-      move_scales<true>(target.grid(), row, first, count, line.bytes);
-    }
-  }
+  for_each_tile<Scheme>(source.qdata(), true, false, [&](const block_tile<Scheme>& tile) {
+    scale_run scales(source.grid(), tile);
+    move_tile_scales<true>(target.grid(), tile, scales.bytes());
+  });
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 //   quantize_columns, dequantize_columns  the same for `column_blocks`
 //   widen_run       a run of activations to float
 //   prepare_panel   activations, into the order in which `dot_rows` wants them
-//   dot_rows        a few rows of weights times a few prepared panels
+//   dot_rows        rows of weights, a few at a time, times a few prepared panels
 //   swap_nibble_order  16 bytes of codes between our order and GGUF's
 #pragma once
 
@@ -89,7 +89,8 @@ struct column_blocks {
   i64 count;
 };
 
-/// The columns that one vector's prepared panel holds are a multiple of this. A panel takes at most a float for each.
+/// Activations are padded with zeros to a multiple of this. Prepared, they take at most a float each, except that the
+/// last granule may be repeated for each of the rows that run together.
 inline constexpr i64 panel_granule = 512;
 
 /// Part of a row of weights. Its scales come in fours, `scale_step` bytes apart.

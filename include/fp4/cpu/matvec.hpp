@@ -21,6 +21,7 @@ class matvec_worker {
   static constexpr int rows_at_once = Batch == 1 ? 4 : 2;
   /// They lie 32 apart in a strip: each reads memory as one long stream, and their swizzled scales share cache lines.
   static constexpr i64 strip_rows = 32 * rows_at_once;
+  static constexpr i64 panel_pitch = panel_cols + (rows_at_once - 1) * panel_granule;
   static_assert(panel_cols % panel_granule == 0);
 
  public:
@@ -43,8 +44,9 @@ class matvec_worker {
       for (i64 b = 0; b < out.extent(0); ++b) {
         using lane = lane_t<format_of<Out>>;
         const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
+        const i64 step = out.stride(1);
         for (i64 row = 0; row < rows; ++row)
-          (results + row * out.stride(1)).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+          (results + row * step).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
       }
     }
   }
@@ -71,44 +73,62 @@ class matvec_worker {
                                                                                 : 1.0F;
       for (i64 i = 0; factor != 1 && i < count; ++i) panel[i] *= factor;
       restore_[b] = 1.0 / factor;
-      dispatch([&](auto set) { prepare_panel<Scheme, Int8>(set, panel, padded); });
+      dispatch([&](auto set) { prepare_panel<Scheme, Int8, rows_at_once>(set, panel, count); });
     }
   }
 
   void add_strip(i64 top, i64 rows, i64 left, i64 count, double (*totals)[Batch]) noexcept {
-    const auto& grid = weights_.grid();
-    const view<const float4_e2m1fn, 2>& codes = weights_.qdata();
+    const auto grid = weights_.grid();
+    const i64 pitch = weights_.qdata().stride(0);
+    const i64 step = weights_.qdata().stride(1);
+    const auto corner = start_of<const float4_e2m1fn>(weights_.qdata()) + (top * pitch + left * step);
     const i64 first_block = left / Scheme::block_size;
     const bool swizzled = grid.layout == scale_layout::swizzled;
     const bool stages_scales = swizzled && grid.first_block % 4 != 0;
 
+    // The rows in the order in which they run. The last fills any idle places.
     const i64 spacing = divide_up(rows, rows_at_once);
-    for (i64 i = 0; i < spacing; ++i) {
-      array<weight_row, rows_at_once> together;
-      for (int r = 0; r < rows_at_once; ++r) {
-        const i64 row = top + smaller(i + r * spacing, rows - 1);
-        const auto first = start_of<const float4_e2m1fn>(codes) + (row * codes.stride(0) + left * codes.stride(1));
-        together[r] = {first.bytes, reinterpret_cast<const u8*>(&grid(row, first_block))};
-        if (first.is_mid_byte() || codes.stride(1) != 1) {
-          copy_plane(first, staged_codes_[r].template start<float4_e2m1fn>(), {count, {codes.stride(1), 1, 0}}, {});
-          together[r].codes = staged_codes_[r].bytes;
+    const auto row_at = [&](i64 i, int r) { return smaller(i + r * spacing, rows - 1); };
+    weight_row in_order[strip_rows];
+    for (int r = 0; r < rows_at_once; ++r) {
+      for (i64 i = 0; i < spacing; ++i) {
+        in_order[i * rows_at_once + r] = {(corner + row_at(i, r) * pitch).bytes,
+                                          reinterpret_cast<const u8*>(&grid(top + row_at(i, r), first_block))};
+      }
+    }
+
+    // The stages hold only the rows that run together.
+    const bool stages_any = stages_scales || step != 1 || corner.is_mid_byte() || pitch % 2 != 0;
+    const i64 turns_at_once = stages_any ? 1 : spacing;
+    float sums[strip_rows * Batch];
+    for (i64 i = 0; i < spacing; i += turns_at_once) {
+      weight_row* const own = in_order + i * rows_at_once;
+      for (int r = 0; stages_any && r < rows_at_once; ++r) {
+        if (const auto first = corner + row_at(i, r) * pitch; first.is_mid_byte() || step != 1) {
+          copy_plane(first, staged_codes_[r].template start<float4_e2m1fn>(), {count, {step, 1, 0}}, {});
+          own[r].codes = staged_codes_[r].bytes;
         }
         if (stages_scales) {
-          move_scales<false>(grid, row, first_block, block_count<Scheme>(count), staged_scales_[r].bytes);
-          together[r].scales = staged_scales_[r].bytes;
+          move_scales<false>(grid, top + row_at(i, r), first_block, block_count<Scheme>(count),
+                             staged_scales_[r].bytes);
+          own[r].scales = staged_scales_[r].bytes;
         }
       }
-      const auto sums = dispatch([&](auto set) {
-        return dot_rows<Scheme, Int8, rows_at_once, Batch>(
-            set, together, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0], panel_cols, count);
+      dispatch([&](auto set) {
+        dot_rows<Scheme, Int8, rows_at_once, Batch>(set, own, turns_at_once * rows_at_once,
+                                                    swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0],
+                                                    panel_pitch, count, sums + i * rows_at_once * Batch);
       });
-      for (int r = 0; r < rows_at_once && i + r * spacing < rows; ++r) {
-        for (int b = 0; b < Batch; ++b) totals[i + r * spacing][b] += sums[r * Batch + b] * restore_[b];
+    }
+    for (int r = 0; r < rows_at_once; ++r) {
+      for (i64 i = 0; i < smaller(spacing, rows - r * spacing); ++i) {
+        for (int b = 0; b < Batch; ++b)
+          totals[i + r * spacing][b] += sums[(i * rows_at_once + r) * Batch + b] * restore_[b];
       }
     }
   }
 
-  alignas(cache_line) float panels_[Batch][panel_cols];
+  alignas(cache_line) float panels_[Batch][panel_pitch];
   stage<panel_cols / 2> staged_codes_[rows_at_once];
   stage<panel_cols / Scheme::block_size> staged_scales_[rows_at_once];
   double sums_[band_rows][Batch];

@@ -157,7 +157,7 @@ void widen_run(tag, const u8* source, float* panel, i64 count) noexcept {
   for (i64 i = 0; i < count; ++i) panel[i] = cast<float>((place<const T>{source, 0} + i).read());
 }
 
-template <class Scheme, bool Int8>
+template <class Scheme, bool Int8, int Rows>
 void prepare_panel(tag, float* panel, i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   for (i64 i = 0; Int8 && i < count; i += size) {
@@ -168,11 +168,10 @@ void prepare_panel(tag, float* panel, i64 count) noexcept {
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step, const float* panels,
-                                    i64 panel_pitch, i64 count) noexcept {
+void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels, i64 panel_pitch,
+              i64 count, float* totals) noexcept {
   constexpr int size = Scheme::block_size;
-  array<float, Rows * Batch> sums{};
-  for (int i = 0; i < Rows * Batch; ++i) {
+  for (i64 i = 0; i < row_count * Batch; ++i) {
     const weight_row row = rows[i / Batch];
     double sum = 0;
     for (i64 k = 0; k * size < count; ++k) {
@@ -180,9 +179,8 @@ array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i6
       const auto scale = from_bits<typename Scheme::scale_type>(row.scales[k / 4 * scale_step + k % 4]);
       sum += dot_block(codes, scale, {}, load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
     }
-    sums[i] = static_cast<float>(sum);
+    totals[i] = static_cast<float>(sum);
   }
-  return sums;
 }
 
 /// GGUF keeps elements j and j + BlockSize / 2 of a block in one byte.

@@ -102,19 +102,31 @@ FP4_INLINE void move_scales(const scale_grid<Scale>& grid, i64 row, i64 first, i
 }
 
 /// The same for a tile, whose rows follow each other in `bytes`. The copies are ones that its stores cannot alias.
-template <bool ToGrid, class Scale, class Scheme>
-void move_tile_scales(const scale_grid<Scale> grid, const block_tile<Scheme> tile, u8* bytes) noexcept {
+template <bool ToGrid, class Scale, class Scheme, class Byte>
+void move_tile_scales(const scale_grid<Scale> grid, const block_tile<Scheme> tile, Byte* bytes) noexcept {
   const i64 first = tile.first_block();
   const i64 blocks = tile.blocks();
-  if (grid.layout == scale_layout::swizzled) {
+  const auto move = [&](i64 row, i64 block, i64 pitch, i64 rows, i64 count) {
+    auto* const in_grid = reinterpret_cast<const_like<Scale, u8>*>(&grid(tile.top + row, first + block));
+    if constexpr (ToGrid) {
+      copy_rows<u8>({bytes + row * blocks + block, 0}, blocks, {in_grid, 0}, pitch, rows, count);
+    } else {
+      copy_rows<u8>({in_grid, 0}, pitch, {bytes + row * blocks + block, 0}, blocks, rows, count);
+    }
+  };
+  if (grid.layout == scale_layout::row_major) return move(0, 0, grid.pitch, tile.rows, blocks);
+  if (tile.rows < blocks * 2) {
     for (i64 row = 0; row < tile.rows; ++row)
       move_scales<ToGrid>(grid, tile.top + row, first, blocks, bytes + row * blocks);
-  } else if constexpr (ToGrid) {
-    copy_rows<u8>({bytes, 0}, blocks, {reinterpret_cast<u8*>(&grid(tile.top, first)), 0}, grid.pitch, tile.rows,
-                  blocks);
-  } else {
-    copy_rows<u8>({reinterpret_cast<const u8*>(&grid(tile.top, first)), 0}, grid.pitch, {bytes, 0}, blocks, tile.rows,
-                  blocks);
+    return;
+  }
+  // Narrow tiles go by columns, where up to 32 rows have their fours in successive 16-byte lines.
+  for (i64 row = 0, rows = 0; row < tile.rows; row += rows) {
+    rows = smaller(tile.rows - row, 32 - (grid.first_row + tile.top + row) % 32);
+    for (i64 block = 0, count = 0; block < blocks; block += count) {
+      count = smaller(blocks - block, 4 - (grid.first_block + first + block) % 4);
+      move(row, block, 16, rows, count);
+    }
   }
 }
 

@@ -1,7 +1,8 @@
 // Rows of weights times activations.
 //
 // Each lane works on one block of a group, so a scale is applied once for a vector of blocks. The weights stay as they
-// are stored; it is the activations that are rearranged, once, to suit.
+// are stored; it is the activations that are rearranged, once, to suit. After their last whole group, the rows that run
+// together share groups, with a piece of each in every one, so that short rows do not leave most lanes idle.
 
 template <class T>
 FP4_SIMD_ENTRY void widen_run(tag, const u8* source, float* panel, i64 count) noexcept {
@@ -51,14 +52,21 @@ template <class Scheme, bool Int8>
 inline constexpr i64 prepared_group_bytes = Int8 ? size_of<byte_group<Scheme::block_size>>
                                                  : bytes_of<float>(group_size<Scheme>);
 
-template <class Scheme, bool Int8>
+template <class Scheme, bool Int8, int Rows>
 FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
+  constexpr int size = Scheme::block_size;
+  constexpr i64 group = group_size<Scheme>;
+  const i64 whole = count - count % group;
+  alignas(width) float rest[group];  // a copy, since the shared groups take more room
+  if (whole != count) __builtin_memcpy(rest, panel + whole, sizeof rest);
+
   auto* out = reinterpret_cast<u8*>(panel);
-  for (i64 i = 0; i < count; i += group_size<Scheme>, out += prepared_group_bytes<Scheme, Int8>) {
-    constexpr int size = Scheme::block_size;
+  for (i64 i = 0; i < count; i += i < whole ? group : group / Rows, out += prepared_group_bytes<Scheme, Int8>) {
+    const float* first = i < whole ? panel + i : rest + (i - whole);
+    const int last_block = (i < whole ? float_lanes : float_lanes / Rows) - 1;
     alignas(width) float blocks[float_lanes][size];
     for (int lane = 0; lane < float_lanes; ++lane)
-      __builtin_memcpy(blocks[lane], panel + i + block_in_lane<size / 8>[lane] * size, sizeof blocks[0]);
+      __builtin_memcpy(blocks[lane], first + (block_in_lane<size / 8>[lane] & last_block) * size, sizeof blocks[0]);
     const auto x = read_across_blocks<float, size>(reinterpret_cast<const u8*>(blocks));
     if constexpr (Int8) {
       write(out, round_to_bytes(x));
@@ -78,21 +86,38 @@ FP4_SIMD u8x16 read_group_scales(const u8* scales) noexcept {
   return as<u8x16>(fours);
 }
 
-/// The same for fewer than a group's blocks. What lies beyond them may be NaN, or outside the buffer.
-FP4_SIMD u8x16 read_last_scales(const u8* scales, i64 scale_step, i64 blocks) noexcept {
-  if (scale_step == 4) {
-    const u8v bytes = read_first(scales, blocks);
-    return read<u8x16>(&bytes);
-  }
-  // Swizzled scales are padded to whole fours.
+/// The scales of a shared group: those from `first` on in each row. Beyond `end` may lie NaN, or the buffer's end.
+template <int Rows>
+FP4_SIMD u8x16 read_shared_scales(const weight_row* rows, i64 scale_step, i64 first, i64 end) noexcept {
+  constexpr int per_row = float_lanes / Rows;
+  constexpr int together = smaller(per_row, 4);
   u32x4 fours{};
   FP4_ALWAYS_UNROLL
-  for (int i = 0; i < float_lanes / 4; ++i) fours[i] = 4 * i < blocks ? read<u32>(scales + i * scale_step) : 0;
-  const u8x16 numbers = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return as<u8x16>(fours) & as<u8x16>(numbers < static_cast<u8>(blocks));
+  for (int lane = 0; lane < float_lanes; lane += together) {
+    const i64 block = first + lane % per_row;
+    const u8* const row = rows[lane / per_row].scales;
+    const i64 offset = (block >> 2) * scale_step + (block & 3);
+    u32 bytes = 0;
+    if (block + together <= end) {
+      bytes = read<uint_t<8 * together>>(row + offset);
+    } else {
+      FP4_ALWAYS_UNROLL
+      for (int i = 0; i < together - 1; ++i) bytes |= block + i < end ? u32{row[offset + i]} << 8 * i : 0;
+    }
+    fours[lane / 4] |= bytes << lane % 4 * 8;
+  }
+  return as<u8x16>(fours);
 }
 
-/// One group of a row of weights, with each block in one lane of all the vectors.
+/// A vector, or half of one, of the codes from byte `at` up to `end`, and zeros after them.
+template <class V>
+FP4_SIMD V read_codes(const u8* codes, i64 at, i64 end) noexcept {
+  if (at + size_of<V> <= end) return read<V>(codes + at);
+  const u8v bytes = at < end ? read_first(codes + at, end - at) : u8v{};
+  return read<V>(&bytes);
+}
+
+/// One group of weights, with each block in one lane of all the vectors.
 template <class Scheme>
 struct weight_group {
   static constexpr int words = Scheme::block_size / 8;
@@ -102,6 +127,26 @@ struct weight_group {
   FP4_SIMD void load(const u8* bytes, u8x16 scale_bytes) noexcept {
     FP4_ALWAYS_UNROLL
     for (int w = 0; w < words; ++w) codes.at[w] = read<u32v>(bytes + w * width);
+    arrange(scale_bytes);
+  }
+
+  /// The piece of each row that starts at column `first`.
+  template <int Rows>
+  FP4_SIMD void load_shared(const weight_row* rows, i64 scale_step, i64 first, i64 count) noexcept {
+    const i64 end = (count + 1) / 2;
+    FP4_ALWAYS_UNROLL
+    for (int w = 0; w < words; ++w) {
+      if constexpr (Rows > words) {
+        codes.at[w] = as<u32v>(join_halves(read_codes<narrow_u16v>(rows[2 * w].codes, first / 2, end),
+                                           read_codes<narrow_u16v>(rows[2 * w + 1].codes, first / 2, end)));
+      } else {
+        codes.at[w] = read_codes<u32v>(rows[w * Rows / words].codes, first / 2 + w % (words / Rows) * width, end);
+      }
+    }
+    arrange(read_shared_scales<Rows>(rows, scale_step, first / Scheme::block_size, block_count<Scheme>(count)));
+  }
+
+  FP4_SIMD void arrange(u8x16 scale_bytes) noexcept {
     codes = deinterleave<true>(codes);
     scales = decode_scales<Scheme>(shuffle_16(scale_bytes, read<u8x16>(&block_in_lane<words>)));
   }
@@ -113,14 +158,15 @@ template <bool Int8, int Batch, class Scheme, int Rows>
 FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const u8* activations, i64 pitch,
                          vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr int terms = Scheme::block_size / (Int8 ? 4 : 2);
-  vectors<conditional_t<Int8, i32v, f32v>, Rows * Batch> block_sums{};
+  constexpr int chains = Rows * Batch == 1 && !Int8 ? 4 : 1;  // a lone row takes turns with itself
+  vectors<conditional_t<Int8, i32v, f32v>, Rows * Batch * chains> block_sums{};
   FP4_ALWAYS_UNROLL
   for (int i = 0; i < terms; ++i) {
     FP4_ALWAYS_UNROLL
     for (int j = 0; j < Rows * Batch; ++j) {
       const u8* x = activations + j % Batch * pitch;
       const auto& codes = rows.at[j / Batch].codes;
-      auto& sum = block_sums.at[j];
+      auto& sum = block_sums.at[j + i % chains];
       if constexpr (Int8) {
         const u8v weights = look_up(byte_weights, as<u8v>(nibbles_down(as<u16v>(codes.at[i / 2]), i % 2)));
         sum = dot_bytes(i == 0 ? read<i32v>(x + terms * width) : sum, weights, read<i8v>(x + i * width));
@@ -132,6 +178,8 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
       }
     }
   }
+  if constexpr (chains != 1)
+    block_sums.at[0] = add(add(block_sums.at[0], block_sums.at[1]), add(block_sums.at[2], block_sums.at[3]));
   FP4_ALWAYS_UNROLL
   for (int j = 0; j < Rows * Batch; ++j) {
     if constexpr (Int8) {
@@ -144,8 +192,8 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
   }
 }
 
-template <class Scheme, bool Int8, int Batch, i64 ScaleStep, int Rows>
-FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* activations, i64 pitch, i64 groups,
+template <class Scheme, bool Int8, int Rows, int Batch, i64 ScaleStep>
+FP4_SIMD void dot_whole_groups(const weight_row* rows, const u8* activations, i64 pitch, i64 groups,
                                vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr i64 code_bytes = group_size<Scheme> / 2;
   for (i64 i = 0; i < groups; ++i) {
@@ -161,43 +209,57 @@ FP4_SIMD void dot_whole_groups(const array<weight_row, Rows>& rows, const u8* ac
   }
 }
 
-FP4_SIMD float sum_lanes(f32v x) noexcept {
-  FP4_ALWAYS_UNROLL
-  for (int span = 1; span < float_lanes; span *= 2) {
-    const two<f32v> halves = unzip(x, x);
-    x = add(halves.first, halves.second);
+/// The same for the columns from `first` up to `count`, which are fewer than a group's.
+template <class Scheme, bool Int8, int Rows, int Batch>
+FP4_SIMD void dot_shared_groups(const weight_row* rows, i64 scale_step, const u8* activations, i64 pitch, i64 first,
+                                i64 count, vectors<f32v, Rows * Batch>& sums) noexcept {
+  vectors<f32v, Batch> shared{};
+  for (; first < count; first += group_size<Scheme> / Rows, activations += prepared_group_bytes<Scheme, Int8>) {
+    vectors<weight_group<Scheme>, 1> weights;
+    weights.at[0].template load_shared<Rows>(rows, scale_step, first, count);
+    dot_groups<Int8, Batch>(weights, activations, pitch, shared);
   }
-  return x[0];
+  static constexpr auto row_in_lane = tabulate<i32, float_lanes>(
+      [](u32 lane) { return block_in_lane<Scheme::block_size / 8>[lane] / (float_lanes / Rows); });
+  FP4_ALWAYS_UNROLL
+  for (int j = 0; j < Rows * Batch; ++j)
+    sums.at[j] = add(sums.at[j], as<f32v>(as<i32v>(shared.at[j % Batch]) & (read<i32v>(&row_in_lane) == j / Batch)));
+}
+
+FP4_SIMD f32v add_both(const two<u32v>& x) noexcept { return add(as<f32v>(x.first), as<f32v>(x.second)); }
+
+/// The first four lanes get the sums of the lanes of four vectors.
+FP4_SIMD f32v sum_lanes(const f32v* x) noexcept {
+  const f32v ab = add_both(unzip_within_quads(as<u32v>(x[0]), as<u32v>(x[1])));
+  const f32v cd = add_both(unzip_within_quads(as<u32v>(x[2]), as<u32v>(x[3])));
+  f32v sums = add_both(unzip_within_quads(as<u32v>(ab), as<u32v>(cd)));
+  FP4_ALWAYS_UNROLL
+  for (int lanes = float_lanes; lanes > 4; lanes /= 2) sums = add_both(unzip_quads(as<u32v>(sums), as<u32v>(sums)));
+  return sums;
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-FP4_SIMD_ENTRY array<float, Rows * Batch> dot_rows(tag, const array<weight_row, Rows>& rows, i64 scale_step,
-                                                   const float* panels, i64 panel_pitch, i64 count) noexcept {
-  constexpr i64 group = group_size<Scheme>;
+FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels,
+                             i64 panel_pitch, i64 count, float* totals) noexcept {
   const auto* activations = reinterpret_cast<const u8*>(panels);
   const i64 pitch = bytes_of<float>(panel_pitch);
-  vectors<f32v, Rows * Batch> sums{};
-  const i64 groups = count / group;
-  if (scale_step == 4) {
-    dot_whole_groups<Scheme, Int8, Batch, 4>(rows, activations, pitch, groups, sums);
-  } else {
-    dot_whole_groups<Scheme, Int8, Batch, swizzled_scale_step>(rows, activations, pitch, groups, sums);
-  }
-
-  if (const i64 left = count % group; left != 0) {
-    vectors<weight_group<Scheme>, Rows> weights;
-    FP4_ALWAYS_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      short_step<group / 2> codes;
-      weights.at[r].load(codes.fill(rows[r].codes + groups * group / 2, (left + 1) / 2),
-                         read_last_scales(rows[r].scales + groups * (float_lanes / 4) * scale_step, scale_step,
-                                          block_count<Scheme>(left)));
+  const i64 groups = count / group_size<Scheme>;
+  for (i64 row = 0; row < row_count; row += Rows) {
+    vectors<f32v, Rows * Batch> sums{};
+    if (scale_step == 4) {
+      dot_whole_groups<Scheme, Int8, Rows, Batch, 4>(rows + row, activations, pitch, groups, sums);
+    } else {
+      dot_whole_groups<Scheme, Int8, Rows, Batch, swizzled_scale_step>(rows + row, activations, pitch, groups, sums);
     }
-    dot_groups<Int8, Batch>(weights, activations + groups * prepared_group_bytes<Scheme, Int8>, pitch, sums);
+    if (groups * group_size<Scheme> != count) {
+      dot_shared_groups<Scheme, Int8, Rows, Batch>(rows + row, scale_step,
+                                                   activations + groups * prepared_group_bytes<Scheme, Int8>, pitch,
+                                                   groups * group_size<Scheme>, count, sums);
+    }
+    FP4_ALWAYS_UNROLL
+    for (int i = 0; i < Rows * Batch; i += 4) {
+      const f32v four = multiply(sum_lanes(sums.at + i), splat(1 / scale_bias<Scheme>));
+      __builtin_memcpy(totals + row * Batch + i, &four, 4 * sizeof(float));
+    }
   }
-
-  array<float, Rows * Batch> totals{};
-  FP4_ALWAYS_UNROLL
-  for (int i = 0; i < Rows * Batch; ++i) totals[i] = sum_lanes(sums.at[i]) / scale_bias<Scheme>;
-  return totals;
 }
