@@ -13,23 +13,21 @@ namespace {
 
 template <bool ByValue, int Capacity>
 __global__ void __launch_bounds__(cta_threads)
-    clear_if_different(place<const float4_e2m1fn> a, place<const float4_e2m1fn> b, const walk<Capacity> path,
-                       bool* equal) {
-  constexpr int n = chunk_lanes<float4_e2m1fn>;
-  const axis inner = path.axes[0];
-  const i64 chunks = divide_up(inner.extent, n);
+    clear_if_different(place<const float4_e2m1fn> a, place<const float4_e2m1fn> b,
+                       const chunked_rows<chunk_lanes<float4_e2m1fn>, Capacity> rows, bool* equal) {
+  const offsets step = rows.path.axes[0].step;
   u32 differences = 0;
-  for (i64 i = thread_in_grid(); i < chunks * path.count_from(1); i += threads_in_grid()) {
-    const i64 row = path.rank > 1 ? i / chunks : 0;
-    const offsets at = path.position(1, row);
-    auto x = to_words(read_chunk<n>(a + at.source, (i - row * chunks) * n, inner.extent, inner.step.source));
-    const auto y = to_words(read_chunk<n>(b + at.target, (i - row * chunks) * n, inner.extent, inner.step.target));
+  rows.for_each_segment([&](const offsets& row, i64 first) {
+    const auto of_a = rows.fetch(a + row.source, first, step.source);
+    const auto of_b = rows.fetch(b + row.target, first, step.target);
+    auto x = to_words(of_a.chunks());
+    const auto y = to_words(of_b.chunks());
     FP4_UNROLL
-    for (int word = 0; word < n / 8; ++word) {
+    for (int word = 0; word < size_of<decltype(x)> / 4; ++word) {
       mark_differences<ByValue>(x[word], y[word]);
       differences |= x[word];
     }
-  }
+  });
   if (__any_sync(whole_warp, differences != 0) && lane_in_warp() == 0) *equal = false;
 }
 
@@ -41,14 +39,10 @@ status launch_comparison(const view<A, Rank>& a, const view<B, Rank>& b, bool* r
       first_failure(check_same_shape(a, b), answer.validity(), check_apart(a, answer), check_apart(b, answer));
   if (outcome.ok()) outcome = status_of(cudaMemsetAsync(result, 1, sizeof *result, stream));
   if (!outcome.ok() || a.empty()) return outcome;
-  return launch(clear_if_different<ByValue, larger(Rank, 2)>,
-                grid_for(divide_up(a.size(), 2 * chunk_lanes<A> * cta_threads)), cta_threads, stream,
-                start_of<const float4_e2m1fn>(a), start_of<const float4_e2m1fn>(b), make_walk(a, b, false), result);
+  const chunked_rows<chunk_lanes<A>, larger(Rank, 2)> rows(make_walk(a, b, false), 0);
+  return launch(clear_if_different<ByValue, larger(Rank, 2)>, rows.ctas(), cta_threads, stream,
+                start_of<const float4_e2m1fn>(a), start_of<const float4_e2m1fn>(b), rows, result);
 }
-
-/// Tells an option, such as a rounding mode or a recipe, from a stream given as `0` or `nullptr`.
-template <class Option>
-using if_option = enable_if_t<__is_class(Option) && (__is_empty(Option) || is_seeded<Option> || is_stochastic<Option>)>;
 
 }  // namespace
 }  // namespace detail

@@ -1,24 +1,29 @@
-// How a kernel goes through the blocks of a dense, aligned matrix, with a whole block in each thread.
+// How a kernel goes through a matrix whose rows are dense, aligned and whole blocks, with a block in each thread.
 #pragma once
 
-#include "fp4/gpu/chunks.hpp"
-#include "fp4/view/scaled_checks.hpp"
+#include "fp4/gpu/block_job.hpp"
+#include "fp4/gpu/exchange.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. Under
-/// swizzled scales the stride is 128 rows, so that in either layout a thread's scales are evenly spaced too.
+/// Eight lanes exchange chunks, which is enough to move whole cache lines. Their blocks must be contiguous.
+inline constexpr int dense_team_bits = 3;
+
+/// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. If
+/// rows have gaps between them or swizzled scales, the stride is 128 rows, so a thread's accesses are evenly spaced
+/// too.
 struct dense_plan {
-  u32 blocks =
-      0;  ///< Those that fill whole warps. The few others, or all if the matrix is not dense, go the strided way.
+  u32 blocks = 0;      ///< Those that fill whole warps, or none if the matrix does not suit.
+  u32 row_blocks = 0;  ///< 0 if the matrix can be taken as one long row.
   u32 stride = cta_threads;
-  u32 scale_stride = cta_threads;
   u32 rounds = 1;
-  i64 blocks_per_matrix = 0;
-  i64 scales_per_matrix = 0;
+  /// The stride in bytes.
+  i64 value_step = 0;
+  i64 code_step = 0;
+  i64 scale_step = cta_threads;
 
   [[nodiscard]] FP4_HOST_DEVICE u32 ctas_per_stride() const noexcept {
     return (stride + cta_threads - 1) / cta_threads;
@@ -29,108 +34,73 @@ struct dense_plan {
   }
 };
 
-template <class T, class Scaled>
-dense_plan plan_dense(const view<T, 3>& wide, const Scaled& scaled) noexcept {
-  constexpr int size = Scaled::scheme::block_size;
-  const auto grid = scaled[0].grid();
+template <class Job>
+dense_plan plan_dense(const Job& job) noexcept {
+  constexpr int size = Job::size;
+  const i64 row_blocks = job.blocks_per_row();
+  const auto has_gaps = [&](const auto& stack) { return job.rows > 1 && stack.strides[1] != job.cols; };
+  const bool dense = job.values.has_runs() && job.codes.has_runs() &&
+                     job.cols % (has_gaps(job.values) ? size << dense_team_bits : size) == 0;
+  const bool aligned = job.values.template lead<32>() == 0 && job.codes.template lead<size>() == 0;
+  const bool one_row = !has_gaps(job.values) && !has_gaps(job.codes) && job.grid.layout == scale_layout::row_major &&
+                       (job.rows == 1 || job.grid.pitch == row_blocks);
+  // Blocks within a matrix have 32-bit numbers.
+  const bool small = larger<i64>(job.rows, one_row ? 1 : period_rows * max_rounds) * row_blocks <= max_grid_x;
   dense_plan plan;
-  plan.blocks_per_matrix = scaled.rows() * scaled.blocks_per_row();
-  plan.scales_per_matrix = scaled[0].scales().size();
-  const bool dense = wide.is_contiguous() && scaled.qdata().is_contiguous() && scaled.cols() % size == 0 &&
-                     grid.pitch == scaled.blocks_per_row();
-  const bool aligned = address_of(wide.const_data_ptr()) % 16 == 0 &&
-                       is_aligned_for<size>(start_of<const float4_e2m1fn>(scaled.qdata()));
-  if (!dense || !aligned || plan.scales_per_matrix > max_grid_x) return plan;  // indices within a matrix have 32 bits
+  if (!dense || !aligned || !small) return plan;
 
-  plan.blocks = static_cast<u32>(plan.blocks_per_matrix / warp_lanes * warp_lanes);
-  if (grid.layout == scale_layout::swizzled) {
-    plan.stride = static_cast<u32>(128 * grid.pitch);
-    plan.scale_stride = static_cast<u32>(128 * grid.padded_blocks);
+  plan.blocks = static_cast<u32>(job.rows * row_blocks / warp_lanes * warp_lanes);
+  plan.rounds = rounds_for(plan.blocks * job.matrix_count, 4096);
+  if (one_row) {
+    plan.value_step = cta_threads * size * size_of<typename Job::wide>;
+    plan.code_step = cta_threads * size / 2;
+  } else {
+    plan.row_blocks = static_cast<u32>(row_blocks);
+    plan.stride = period_rows * plan.row_blocks;
+    plan.value_step = job.values.bytes_per_period();
+    plan.code_step = job.codes.bytes_per_period();
+    plan.scale_step = job.scales_per_period();
   }
-  // More rounds spread a thread's set-up more thinly, as long as enough CTAs remain to fill any GPU several times.
-  constexpr i64 max_rounds = 8;
-  plan.rounds = static_cast<u32>(smaller<i64>(max_rounds, 1 + plan.blocks * scaled.extent(0) / (4096 * cta_threads)));
   return plan;
 }
 
 /// A thread's blocks in matrix `blockIdx.y`. All lanes of a warp have as many.
-template <class Scale>
+template <class Job>
 struct dense_cursor {
+  static constexpr int team_size = 1 << dense_team_bits;
+  static constexpr int chunk_spacing = 16 * team_size;  ///< In bytes.
+
   u32 block;
   u32 end;
-  Scale* scale;
+  const_like<typename Job::wide, u8>* values;  ///< The thread's first chunk, as `warp_exchange` counts them.
+  const_like<typename Job::code, u8>* codes;
+  typename Job::scale_type* scale;
 
-  __device__ FP4_INLINE dense_cursor(const dense_plan& plan, const scale_grid<Scale>& grid) noexcept {
-    const u32 start = blockIdx.x / plan.ctas_per_stride() * plan.rounds * plan.stride;
-    const u32 in_stride = blockIdx.x % plan.ctas_per_stride() * cta_threads + threadIdx.x;
-    const auto pitch = static_cast<u32>(grid.pitch);
+  __device__ FP4_INLINE dense_cursor(const Job& job, const dense_plan& plan) noexcept {
+    // One long row needs no divisions, which are much of the set-up.
+    const bool one_row = plan.row_blocks == 0;
+    const u32 group = one_row ? blockIdx.x : blockIdx.x / plan.ctas_per_stride();
+    const u32 start = group * plan.rounds * plan.stride;
+    const u32 in_stride = (blockIdx.x - group * plan.ctas_per_stride()) * cta_threads + threadIdx.x;
     block = start + in_stride;
-    end = in_stride < plan.stride ? static_cast<u32>(smaller<u64>(plan.blocks, start + u64{plan.rounds} * plan.stride))
-                                  : 0;
-    const i64 offset = grid.layout == scale_layout::row_major
-                           ? grid.first_row * pitch + block
-                           : scale_offset(grid.first_row + block / pitch, block % pitch, pitch, grid.layout);
-    scale = grid.data + (blockIdx.y * plan.scales_per_matrix + offset);
+    end = in_stride < plan.stride ? start + smaller(plan.blocks - start, plan.rounds * plan.stride) : 0;
+    const u32 row = one_row ? 0 : block / plan.row_blocks;
+    const u32 in_row = block - row * plan.row_blocks;
+    const u32 member = threadIdx.x % team_size;
+    values = (job.values.row(row) + (i64{in_row} - member) * Job::size).bytes + 16 * member;
+    codes = job.codes.row(row).bytes + i64{in_row} * (Job::size / 2);
+    scale = job.scale_at(row, in_row);
   }
 
   [[nodiscard]] __device__ FP4_INLINE bool has_block() const noexcept { return block < end; }
 
+  /// Moves on all but `values`, which is a round apart from the others so that loads start early.
   __device__ FP4_INLINE void advance(const dense_plan& plan) noexcept {
     block += plan.stride;
-    scale += plan.scale_stride;
+    codes += plan.code_step;
+    scale += plan.scale_step;
   }
 };
-
-/// A block of wide elements is several 128-bit chunks. So that accesses to global memory coalesce, the lanes of a warp
-/// move consecutive chunks, and trade them for their own blocks through shared memory.
-template <class T, int BlockSize>
-class warp_exchange {
- public:
-  using chunk = vec<u32, 4>;
-  using whole_block = vec<T, BlockSize>;
-  static constexpr int chunks_per_block = size_of<whole_block> / size_of<chunk>;
-  using chunks = array<chunk, chunks_per_block>;
-
-  /// Chunk `i` of a lane is chunk `i * 32 + lane` of its warp.
-  __device__ FP4_INLINE static whole_block to_block(const chunks& coalesced) noexcept {
-    return reinterpret<whole_block>(trade<true>(coalesced));
-  }
-  __device__ FP4_INLINE static chunks to_chunks(const whole_block& own) noexcept {
-    return trade<false>(reinterpret<chunks>(own));
-  }
-
-  /// Chunk 0 of this lane, counted from the start of its own block.
-  __device__ FP4_INLINE static int first_chunk() noexcept { return lane_in_warp() * (1 - chunks_per_block); }
-
- private:
-  template <bool ToBlock>
-  __device__ FP4_INLINE static chunks trade(chunks x) noexcept {
-    // A spare chunk after every eight keeps both access patterns free of bank conflicts.
-    constexpr int spacing = warp_lanes + warp_lanes / 8;
-    __shared__ chunk memory[cta_warps * chunks_per_block * spacing];
-    const u32 first_by_chunk = threadIdx.x / warp_lanes * warp_lanes * chunks_per_block + threadIdx.x % warp_lanes;
-    const u32 first_by_block = threadIdx.x * chunks_per_block;
-    chunk* const by_chunk = memory + (first_by_chunk + first_by_chunk / 8);
-    chunk* const by_block = memory + (first_by_block + first_by_block / 8);
-    __syncwarp();
-    FP4_UNROLL
-    for (int i = 0; i < chunks_per_block; ++i) store_aligned(ToBlock ? by_chunk + i * spacing : by_block + i, x[i]);
-    __syncwarp();
-    FP4_UNROLL
-    for (int i = 0; i < chunks_per_block; ++i)
-      x[i] = load_aligned<chunk>(ToBlock ? by_block + i : by_chunk + i * spacing);
-    return x;
-  }
-};
-
-/// Calls `launch_some(begin, end)` for as many matrices at a time as a grid has rows.
-template <class Launch>
-status for_matrices(i64 count, Launch launch_some) noexcept {
-  status launched;
-  for (i64 begin = 0; begin < count && launched.ok(); begin += max_grid_y)
-    launched = launch_some(begin, smaller(begin + max_grid_y, count));
-  return launched;
-}
 
 }  // namespace
 }  // namespace detail

@@ -10,57 +10,61 @@ namespace detail {
 namespace {
 
 template <class T, class Scheme>
-__global__ void __launch_bounds__(cta_threads)
-    dequantize_dense(const u8* codes, const scale_grid<const typename Scheme::scale_type> grid,
-                     const tensor_scale* globals, u8* target, const dense_plan plan) {
-  constexpr int size = Scheme::block_size;
-  using exchange = warp_exchange<T, size>;
-  using chunk = typename exchange::chunk;
-  dense_cursor at(plan, grid);
-  if (!at.has_block()) return;
-  const i64 first = blockIdx.y * plan.blocks_per_matrix + at.block;
-  const auto* in = reinterpret_cast<const vec<float4_e2m1fn, size>*>(codes) + first;
-  chunk* out = reinterpret_cast<chunk*>(target) + (first * exchange::chunks_per_block + exchange::first_chunk());
+using dequantize_job = block_job<Scheme, T, const float4_e2m1fn>;
 
-  block<Scheme> next{load_aligned<vec<float4_e2m1fn, size>>(in), *at.scale};
-  const tensor_scale global = Scheme::has_tensor_scale ? globals[blockIdx.y] : tensor_scale{};
+template <class T, class Scheme>
+__device__ FP4_INLINE tensor_scale tensor_scale_of(const dequantize_job<T, Scheme>& job) noexcept {
+  return Scheme::has_tensor_scale ? job.globals[blockIdx.y] : tensor_scale{};
+}
+
+template <class T, class Scheme>
+__global__ void __launch_bounds__(cta_threads)
+    dequantize_dense(const dequantize_job<T, Scheme> job, const dense_plan plan) {
+  using chunks = typename warp_exchange<T, Scheme::block_size>::chunks;
+  const warp_exchange<T, Scheme::block_size> exchange(dense_team_bits);
+  dense_cursor at(job, plan);
+  if (!at.has_block()) return;
+
+  const auto fetch = [&] { return block<Scheme>{load_aligned<unit<Scheme::block_size>>(at.codes), *at.scale}; };
+  block<Scheme> next = fetch();
+  const tensor_scale global = tensor_scale_of(job);
   do {
     const block<Scheme> own = next;
     at.advance(plan);
-    in += plan.stride;
-    if (at.has_block()) next = {load_aligned<vec<float4_e2m1fn, size>>(in), *at.scale};  // while this round computes
-    const auto chunks = exchange::to_chunks(decode_block<T>(own.codes, unit_of(own.scale, global)));
+    if (at.has_block()) next = fetch();  // while this round computes
+    const auto values = decode_block<T>(own.codes, unit_of(own.scale, global));
+    const chunks coalesced = exchange.to_chunks(reinterpret<chunks>(values));
     FP4_UNROLL
-    for (int i = 0; i < exchange::chunks_per_block; ++i) store_aligned(out + i * warp_lanes, chunks[i]);
-    out += u64{plan.stride} * exchange::chunks_per_block;
+    for (int i = 0; i < exchange.chunks_per_block; ++i) store_aligned(at.values + i * at.chunk_spacing, coalesced[i]);
+    at.values += plan.value_step;
   } while (at.has_block());
 }
 
 template <class T, class Scheme>
 __global__ void __launch_bounds__(cta_threads)
-    dequantize_strided(const scaled_view<Scheme, const float4_e2m1fn, 3> sources, const view<T, 3> stack,
-                       i64 first_block) {
-  using lane = lane_t<format_of<T>>;
-  constexpr int n = chunk_lanes<lane>;
-  const auto source = sources[blockIdx.y];
-  const view<T, 2> target = stack[blockIdx.y];
-  const tensor_scale global = source.tensor_scale();
-  const i64 chunks = divide_up(source.cols(), n);
-  // Neighbouring threads write neighbouring memory: down the rows, if the target is transposed.
-  const bool downward = first_block == 0 && absolute(target.stride(0)) < absolute(target.stride(1));
-  const i64 length = downward ? source.rows() : chunks;
-  for (i64 i = first_block * (Scheme::block_size / n) + thread_in_grid(); i < source.rows() * chunks;
-       i += threads_in_grid()) {
-    const i64 row = downward ? i % length : i / length;
-    const i64 col = (downward ? i / length : i % length) * n;
-    const auto codes = read_chunk<n>(start_of<const float4_e2m1fn>(source.qdata()) + row * source.qdata().stride(0),
-                                     col, source.cols(), source.qdata().stride(1));
-    const auto values = decode_block<lane>(codes, unit_of(source.grid()(row, col / Scheme::block_size), global));
-    const place<lane> out = start_of<lane>(target) + row * target.stride(0);
-    if (target.stride(1) == 1) {
-      write_chunk(out, col, source.cols(), values, false);
-    } else {
-      write_one_by_one(out, col, source.cols(), target.stride(1), values, nibbles::all);
+    dequantize_in_teams(const dequantize_job<T, Scheme> job, const block_teams plan) {
+  constexpr int size = Scheme::block_size;
+  using chunks = typename warp_exchange<T, size>::chunks;
+  const warp_exchange<T, size> exchange(plan.teams.bits);
+  const tensor_scale global = tensor_scale_of(job);
+  for (team_cursor at(job, plan); at.has_round(); at.advance(job, plan)) {
+    block<Scheme> stored{};
+    if (at.has_codes()) {
+      stored.scale = *at.scale;
+      stored.codes = fetched_vec<float4_e2m1fn, size>(at.codes, job.codes.strides[2]).value();
+    }
+    if (plan.downward) stored = turn_blocks<false>(stored);
+    const auto values = decode_block<T>(stored.codes, unit_of(stored.scale, global));
+
+    if (job.values.has_runs()) {
+      auto x = reinterpret<chunks>(values);
+      if (plan.overlap != 0) x = start_earlier(x, at.values.template lead<32>());
+      x = exchange.to_chunks(x);
+      auto out = at.values.template units<32>();
+      if (at.follows_overlap) out.begin = (exchange.chunks_per_block - plan.teams.member()) * 32;
+      if (at.has_values_row()) store_units(out, 32 * plan.teams.size(), x);
+    } else if (at.has_values()) {
+      scatter(at.values, job.values.strides[2], values, nibbles::all);
     }
   }
 }
@@ -69,17 +73,10 @@ template <class T, class Scheme>
 status launch_dequantize(const scaled_view<Scheme, const float4_e2m1fn, 3>& source, const view<T, 3>& target,
                          cudaStream_t stream) noexcept {
   using lane = lane_t<format_of<T>>;
-  const dense_plan plan = plan_dense(target, source);
-  if (plan.blocks != 0) {
-    const status launched = launch(dequantize_dense<lane, Scheme>, grid_of(plan.ctas(), target.extent(0)), cta_threads,
-                                   stream, start_of<const float4_e2m1fn>(source.qdata()).bytes, source[0].grid(),
-                                   source.tensor_scales().const_data_ptr(), start_of<lane>(target).bytes, plan);
-    if (!launched.ok() || plan.blocks == plan.blocks_per_matrix) return launched;
-  }
-  const i64 left = target[0].size() - i64{plan.blocks} * Scheme::block_size;
-  const unsigned ctas = grid_for(divide_up(left, chunks_per_thread * chunk_lanes<lane> * cta_threads));
-  return launch(dequantize_strided<T, Scheme>, grid_of(ctas, target.extent(0)), cta_threads, stream, source, target,
-                plan.blocks);
+  const dequantize_job<lane, Scheme> job(target, source);
+  return launch_all_blocks(dequantize_dense<lane, Scheme>, job, stream, [&](block_position corner) {
+    return launch_teams(dequantize_in_teams<lane, Scheme>, job, corner, stream);
+  });
 }
 
 template <class Scheme>

@@ -1,6 +1,7 @@
 // Launching a kernel and reporting the outcome.
 #pragma once
 
+#include "fp4/core/noise.hpp"
 #include "fp4/view/status.hpp"
 
 #if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
@@ -12,7 +13,8 @@ namespace detail {
 // Everything under gpu/ has internal linkage, or a file could launch a kernel that was built for another -arch.
 namespace {
 
-inline constexpr int warp_lanes = 32;
+inline constexpr int warp_bits = 5;
+inline constexpr int warp_lanes = 1 << warp_bits;
 inline constexpr unsigned whole_warp = 0xFFFFFFFF;
 inline constexpr int cta_threads = 256;
 inline constexpr int cta_warps = cta_threads / warp_lanes;
@@ -23,6 +25,8 @@ inline constexpr i64 max_grid_y = 0xFFFF;
 inline unsigned grid_for(i64 count) noexcept {
   return static_cast<unsigned>(smaller(larger<i64>(count, 1), max_grid_x));
 }
+
+inline dim3 grid_of(unsigned ctas, i64 matrices) noexcept { return {ctas, static_cast<unsigned>(matrices)}; }
 
 inline status status_of(cudaError_t code) noexcept { return require(code == cudaSuccess, cudaGetErrorString(code)); }
 
@@ -35,11 +39,30 @@ status launch(void (*kernel)(Parameters...), dim3 grid, int threads, cudaStream_
                                     pointers, 0, stream));
 }
 
+/// Calls `launch_some(begin, end)` for as many matrices at a time as a grid has rows.
+template <class Launch>
+status for_matrices(i64 count, Launch launch_some) noexcept {
+  status launched;
+  for (i64 begin = 0; begin < count && launched.ok(); begin += max_grid_y)
+    launched = launch_some(begin, smaller(begin + max_grid_y, count));
+  return launched;
+}
+
+/// Tells an option, such as a rounding mode or a recipe, from a stream given as `0` or `nullptr`.
+template <class Option>
+using if_option = enable_if_t<__is_class(Option) && (__is_empty(Option) || is_seeded<Option> || is_stochastic<Option>)>;
+
 __device__ FP4_INLINE int thread_in_cta() noexcept { return static_cast<int>(threadIdx.x); }
 __device__ FP4_INLINE int lane_in_warp() noexcept { return static_cast<int>(threadIdx.x % warp_lanes); }
 __device__ FP4_INLINE int warp_in_cta() noexcept { return static_cast<int>(threadIdx.x / warp_lanes); }
 __device__ FP4_INLINE i64 thread_in_grid() noexcept { return i64{blockIdx.x} * cta_threads + threadIdx.x; }
 __device__ FP4_INLINE i64 threads_in_grid() noexcept { return i64{gridDim.x} * cta_threads; }
+
+/// For choosing between a short way and one that always works: lanes that took different ways would split their
+/// accesses.
+__device__ FP4_INLINE bool holds_for_warp(bool condition) noexcept {
+  return __all_sync(__activemask(), condition ? 1 : 0) != 0;
+}
 
 }  // namespace
 }  // namespace detail

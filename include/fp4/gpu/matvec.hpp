@@ -1,20 +1,17 @@
 // matvec in device memory. See gpu/arrays.hpp for what all launchers promise.
 //
-// At half a byte a weight, plain float arithmetic cannot keep up with memory, so aligned matrices go to the tensor
+// At half a byte a weight, plain float arithmetic cannot keep up with memory, so the products go to the tensor
 // cores. Nothing is rounded on the way: a code times its block scale is exact in bfloat16, and an activation is split
 // into as many bfloat16 terms as it takes. The terms of a few vectors are the eight columns of the product.
 #pragma once
 
-#include "fp4/gpu/dequantize.hpp"
+#include "fp4/block/dequantize.hpp"
+#include "fp4/gpu/strips.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
-
-/// The rows of a CTA, and the columns that a warp takes at a time.
-inline constexpr int rows_per_band = 16;
-inline constexpr int strip_cols = 256;
 
 template <class In>
 inline constexpr int terms_of = (format_of<In>::mantissa_bits + e8m7::mantissa_bits + 1) / (e8m7::mantissa_bits + 1);
@@ -39,7 +36,7 @@ struct matvec_job {
   }
 };
 
-/// For any strides and any GPU: a warp for each row, in float.
+/// For a GPU without bfloat16: a warp for each row, in float.
 template <class Scheme, class In, class Out>
 __device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
                                             int vector_count) noexcept {
@@ -76,12 +73,15 @@ __device__ FP4_INLINE u32 tiny_pair(u32 codes, int i) noexcept {
 inline constexpr int tiny_exponent = -126;
 
 /// The next term of eight activations, in the order of `tiny_pair`. It cuts rather than rounds, so nothing overflows.
-__device__ FP4_INLINE vec<u32, 4> split_off_term(vec<float, 8>& rest) noexcept {
+__device__ FP4_INLINE vec<u32, 4> split_off_term(vec<float, 8>& rest, bool is_first) noexcept {
   vec<u32, 4> pairs;
   FP4_UNROLL
   for (int i = 0; i < 4; ++i) pairs[i] = __byte_perm(bits_of(rest[i]), bits_of(rest[i + 4]), 0x7632);
   FP4_UNROLL
-  for (int i = 0; i < 8; ++i) rest[i] -= bit_cast<float>(bits_of(rest[i]) & 0xFFFF0000);
+  for (int i = 0; i < 8; ++i) {
+    const auto term = bit_cast<float>(bits_of(rest[i]) & 0xFFFF0000);
+    rest[i] = is_first && rest[i] == term ? 0 : rest[i] - term;  // infinity less itself would be NaN
+  }
   return pairs;
 }
 
@@ -97,18 +97,11 @@ __device__ FP4_INLINE array<u32, 2> chunk_factors(u32 scale_bytes, [[maybe_unuse
   }
 }
 
-/// A lane's part of a strip: two chunks of 32 weights from each of two rows, and their scales.
-struct strip {
-  array<vec<u32, 4>, 4> codes;
-  array<u32, 4> scales;
-};
-
 /// The warps share out the strips of 16 rows. Lane `4 * g + t` has rows g and g + 8, and column g of the product.
-template <class Ops, class Scheme, class In, class Out>
+template <class Ops, bool Plain, class Scheme, class In, class Out>
 __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
                                                     int vector_count) noexcept {
   constexpr int terms = terms_of<In>;
-  constexpr int scales_per_chunk = 32 / Scheme::block_size;
   // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
   __shared__ vec<u32, 4> columns[cta_warps][8][strip_cols / 8 + 4];
   __shared__ float partial_sums[cta_warps][8][rows_per_band];
@@ -117,35 +110,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   const int g = lane / 4;
   const int t = lane % 4;
 
-  // Scales of one row come in fours, which lie 4 bytes apart or a tile apart.
-  const int scale_step = weights.layout() == scale_layout::swizzled ? swizzled_scale_step : 4;
-  const int own_block = warp_in_cta() * (strip_cols / Scheme::block_size) + t * scales_per_chunk;
-  array<const u8*, 2> codes;
-  array<const u8*, 2> scales;
-  FP4_UNROLL
-  for (int r = 0; r < 2; ++r) {
-    const i64 row = smaller(top + g + 8 * r, weights.rows() - 1);
-    codes[r] = start_of<const float4_e2m1fn>(weights.qdata()).bytes + row * (weights.qdata().stride(0) / 2) +
-               warp_in_cta() * (strip_cols / 2) + 16 * t;
-    scales[r] = reinterpret_cast<const u8*>(&weights.grid()(row, 0)) + (own_block / 4 * scale_step + own_block % 4);
-  }
-  const auto fetch = [&](i64 col) {
-    strip fetched{};
-    FP4_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (col + 128 * (i / 2) + 32 * t >= weights.cols()) continue;
-      fetched.codes[i] = load_aligned<vec<u32, 4>>(codes[i % 2] + 64 * (i / 2));
-      fetched.scales[i] =
-          *reinterpret_cast<const uint_t<8 * scales_per_chunk>*>(scales[i % 2] + i / 2 * scales_per_chunk * scale_step);
-    }
-    FP4_UNROLL
-    for (int r = 0; r < 2; ++r) {
-      codes[r] += cta_warps * (strip_cols / 2);
-      scales[r] += cta_warps * (strip_cols / Scheme::block_size / 4) * scale_step;
-    }
-    return fetched;
-  };
-  strip next = fetch(warp_in_cta() * strip_cols);
+  strip_reader<Scheme, Plain> strips(weights, top);
+  strips.fetch(warp_in_cta() * strip_cols);
 
   // NVFP4 weights enter 2^shift times too small, about their true size, so sums overflow only if the result does.
   const float global = unit_of(float8_e4m3fn(1), weights.tensor_scale());
@@ -158,23 +124,23 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   array<float, 4> totals{};
   const vec<u32, 4>* own_column = columns[warp_in_cta()][smaller(g, vector_count * terms - 1)];
   for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += cta_warps * strip_cols) {
-    const strip current = next;
     __syncwarp();
     for (int v = 0; v < vector_count; ++v) {
       auto rest = cast<vec<float, 8>>(job.template activations<8>(first_vector + v, col + 8 * lane));
       FP4_UNROLL
       for (int term = 0; term < terms; ++term)
-        store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest));
+        store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest, term == 0));
     }
     __syncwarp();
-    next = fetch(col + cta_warps * strip_cols);
+    const strip current = strips.take();
+    strips.fetch(col + cta_warps * strip_cols);
 
     // Tensor cores cut their sums short rather than rounding them, so each strip starts from zero.
     array<array<float, 4>, 2> sums{};
     FP4_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const array<array<u32, 2>, 2> factors{{chunk_factors<Scheme>(current.scales[2 * half], lift),
-                                             chunk_factors<Scheme>(current.scales[2 * half + 1], lift)}};
+      const array<array<u32, 2>, 2> factors{
+          {chunk_factors<Scheme>(current.scales[0][half], lift), chunk_factors<Scheme>(current.scales[1][half], lift)}};
       FP4_UNROLL
       for (int word = 0; word < 4; ++word) {
         const auto x = load_aligned<vec<u32, 4>>(own_column + (18 * half + 4 * t + t / 2 + word));
@@ -183,7 +149,7 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
           array<u32, 4> a;
           FP4_UNROLL
           for (int j = 0; j < 4; ++j) {
-            a[j] = tiny_pair<Ops>(current.codes[2 * half + j % 2][word], i + j / 2);
+            a[j] = tiny_pair<Ops>(to_words(current.codes[j % 2][half])[word], i + j / 2);
             if constexpr (!Scheme::has_tensor_scale)
               a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
             a[j] = Ops::multiply_bfloats(a[j], factors[j % 2][word / 2]);
@@ -211,28 +177,16 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   }
 }
 
-template <class Scheme, class In, class Out, bool Aligned, class Ops = ptx>
-__global__ void __launch_bounds__(cta_threads, 3) multiply_band(const matvec_job<Scheme, In, Out> job) {
+template <class Scheme, class In, class Out, bool Plain, class Ops = ptx>
+__global__ void __launch_bounds__(cta_threads, Plain ? 3 : 2) multiply_band(const matvec_job<Scheme, In, Out> job) {
   const i64 top = i64{blockIdx.x} * rows_per_band;
   const i64 first_vector = i64{blockIdx.y} * vectors_per_pass<In>;
   const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
-  if constexpr (Aligned && Ops::has_bfloat16) {
-    multiply_on_tensor_cores<Ops>(job, top, first_vector, vector_count);
+  if constexpr (Ops::has_bfloat16) {
+    multiply_on_tensor_cores<Ops, Plain>(job, top, first_vector, vector_count);
   } else {
     multiply_by_rows(job, top, first_vector, vector_count);
   }
-}
-
-/// Whether rows are whole 128-bit chunks, and each chunk's scales can be read at once.
-template <class Scheme>
-bool suits_tensor_cores(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights) noexcept {
-  const auto& codes = weights.qdata();
-  const auto& grid = weights.grid();
-  if (codes.empty() || codes.stride(1) != 1 || codes.stride(0) % 32 != 0 || weights.cols() % 32 != 0) return false;
-  const bool row_major = grid.layout == scale_layout::row_major;
-  const bool paired =
-      is_same<Scheme, mxfp4> || (address_of(&grid(0, 0)) % 2 == 0 && (!row_major || grid.pitch % 2 == 0));
-  return is_aligned_for<32>(start_of<const float4_e2m1fn>(codes)) && paired && (row_major || grid.first_block % 4 == 0);
 }
 
 }  // namespace
@@ -250,8 +204,8 @@ static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<
   if (const status checked = check_matvec(weights, in, result); !checked.ok() || result.empty()) return checked;
   const i64 bands = divide_up(weights.rows(), rows_per_band);
   if (bands > max_grid_x) return status::failure("too many rows for one launch; slice the weights");
-  const auto kernel = suits_tensor_cores<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
-                                                          : multiply_band<Scheme, value, Out, false>;
+  const auto kernel = has_plain_chunks<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
+                                                        : multiply_band<Scheme, value, Out, false>;
 
   const i64 batch = with_rank<2>(in).extent(0);
   return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
