@@ -86,13 +86,15 @@ def print_table(arch: str, results: dict[str, dict[str, int]]) -> None:
                 print(f"| {row.replace('_', ' ')}, {library} | " + " | ".join(cells) + " |")
 
 
-def faults(arch: str, listing: Listing, cuda: dict[str, int]) -> list[str]:
-    ours = counts(listing)
-    ceilings = dict(zip((f"x32_{op}" for op in OPERATIONS), CEILINGS[arch]))
+def faults(arch: str, listing: Listing, results: dict[str, dict[str, int]]) -> list[str]:
+    """No count may pass a peer's or its own ceiling. Without the hardware cast it must be well below cuda_fp4.h's."""
+    ours = results["fp4"]
+    ceilings = {name: min(result.get(name, count) for result in results.values()) for name, count in ours.items()}
+    lower = dict(zip((f"x32_{op}" for op in OPERATIONS), CEILINGS[arch]))
     if arch == "90":
-        ceilings |= {
-            name: count // (3 if name.startswith("dot") else 2) for name, count in cuda.items() if name not in ceilings
-        }
+        cuda = results["cuda_fp4.h"]
+        lower = {name: count // (3 if name.startswith("dot") else 2) for name, count in cuda.items()} | lower
+    ceilings |= {name: min(ceilings[name], count) for name, count in lower.items()}
     found = [
         f"{name} takes {ours[name]}, above {ceiling}" for name, ceiling in ceilings.items() if ours[name] > ceiling
     ]
@@ -107,7 +109,7 @@ def main() -> int:
     parser.add_argument("--arch", nargs="+", default=list(CEILINGS), help="targets, such as 80 or 120a")
     parser.add_argument("--cutlass", type=Path, help="CUTLASS's include folder")
     parser.add_argument(
-        "--check", action="store_true", help="fail on a branch, local memory or a count above its ceiling"
+        "--check", action="store_true", help="fail on a branch, local memory or a count above its ceiling or a peer's"
     )
     options = parser.parse_args()
 
@@ -128,7 +130,7 @@ def main() -> int:
         if options.check and arch == "90":
             found += [f"{name} takes {count}" for name, count in loops.items() if count > LOOP_CEILINGS[name]]
         if options.check and arch in CEILINGS:
-            found += faults(arch, listing, results["cuda_fp4.h"])
+            found += faults(arch, listing, results)
     print("\n".join(found), file=sys.stderr)
     return 1 if found else 0
 

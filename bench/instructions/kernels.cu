@@ -63,11 +63,12 @@ using f16 = fp4::float16;
 #define COUNT_WIDTH(lanes)                                                 \
   COUNT_CAST(x##lanes##_to_half, f16, e2m1, lanes, fp4::to_nearest_t{})    \
   COUNT_CAST(x##lanes##_to_bf16, bf16, e2m1, lanes, fp4::to_nearest_t{})   \
-  COUNT_CAST(x##lanes##_to_float, float, e2m1, lanes, fp4::to_nearest_t{}) \
   COUNT_CAST(x##lanes##_to_e4m3, e4m3, e2m1, lanes, fp4::to_nearest_t{})   \
   COUNT_CAST(x##lanes##_from_half, e2m1, f16, lanes, fp4::to_nearest_t{})  \
   COUNT_CAST(x##lanes##_from_bf16, e2m1, bf16, lanes, fp4::to_nearest_t{}) \
   COUNT_CAST(x##lanes##_from_float, e2m1, float, lanes, fp4::to_nearest_t{})
+
+#define COUNT_TO_FLOAT(lanes) COUNT_CAST(x##lanes##_to_float, float, e2m1, lanes, fp4::to_nearest_t{})
 
 #define COUNT_ROUNDING(name, rounding)                   \
   COUNT_CAST(name##_from_half, e2m1, f16, 32, rounding)  \
@@ -75,6 +76,13 @@ using f16 = fp4::float16;
   COUNT_CAST(name##_from_float, e2m1, float, 32, rounding)
 
 COUNT_WIDTH(32)
+COUNT_WIDTH(16)
+COUNT_WIDTH(8)
+COUNT_WIDTH(4)
+COUNT_WIDTH(2)
+COUNT_TO_FLOAT(32)
+COUNT_TO_FLOAT(16)
+COUNT_TO_FLOAT(8)
 
 /// Two NVFP4 blocks times 32 activations.
 template <class T>
@@ -109,15 +117,14 @@ COUNT(dot_from_half, float, dot_operands<f16>, dot(x))
 COUNT(dot_from_bf16, float, dot_operands<bf16>, dot(x))
 COUNT(dot_from_float, float, dot_operands<float>, dot(x))
 
+// CUTLASS has neither of these: it decodes to float only in eights, and rounds only to nearest.
 #if !defined(WITH_CUTLASS)
-COUNT_WIDTH(2)
+COUNT_TO_FLOAT(4)
+COUNT_TO_FLOAT(2)
 COUNT_ROUNDING(toward_zero, fp4::toward_zero_t{})
 #endif
 
 #if defined(ALL_OPERATIONS)
-COUNT_WIDTH(4)
-COUNT_WIDTH(8)
-COUNT_WIDTH(16)
 COUNT_ROUNDING(upward, fp4::upward_t{})
 COUNT_ROUNDING(downward, fp4::downward_t{})
 

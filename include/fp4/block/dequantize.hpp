@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fp4/block/quantize.hpp"
+#include "fp4/core/device_dot.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -89,6 +90,9 @@ template <class Scale, class T, int N>
 FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Scale scale, tensor_scale global,
                                           const vec<T, N>& x) noexcept {
   check_block_element<T>();
+  if constexpr (target::has_mixed_fma) {
+    if (!is_constant_evaluated()) return times(dot_on_device<ptx>(codes, x), unit_of(scale, global));
+  }
   const auto weights = cast<vec<float, N>>(codes);
   const auto values = cast<vec<float, N>>(x);
   float sum = weights[0] * values[0];

@@ -84,6 +84,8 @@ FP4_HOST_DEVICE vec<minifloat<Format>, N> decode_on_device(const vec<float4_e2m1
   for (int i = 0; i < size_of<decltype(words)> / 4; ++i) {
     if constexpr (Format::width == 16) {
       words[i] = decode_pair<Ops, Format>(codes[i / 4], i % 4);
+    } else if constexpr (Ops::has_e2m1_cvt && is_same<Format, e4m3fn> && N == 2) {
+      words[i] = Ops::half_pair_to_e4m3(decode_pair<Ops, e5m10>(codes[0], 0));
     } else if constexpr (Ops::has_e2m1_cvt && is_same<Format, e4m3fn>) {
       words[i] = Ops::halves_to_e4m3(decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2),
                                      decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2 + 1));

@@ -41,8 +41,7 @@ FP4_HOST_DEVICE u32 encode_floats(array<float, 8> x) noexcept {
     FP4_UNROLL
     for (int i = 0; i < (SignedZero ? 0 : Count); ++i) x[i] = Ops::add(x[i], 0.0F);
     if constexpr (Count == 8) return Ops::floats_to_e2m1(x);
-    const u32 first = Ops::float_pair_to_e2m1(x[0], x[1]);
-    return Count == 2 ? first : Ops::permute(first, Ops::float_pair_to_e2m1(x[2], x[3]), 0x1140);
+    return Count == 2 ? Ops::float_pair_to_e2m1(x[0], x[1]) : Ops::float_quad_to_e2m1(x[0], x[1], x[2], x[3]);
   } else {
     using k = encode_constants<e8m23>;
     u32 low_codes = 0;

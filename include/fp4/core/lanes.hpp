@@ -163,7 +163,7 @@ FP4_HOST_DEVICE vec<float4_e2m1fn, N> round_on_device(const vec<From, N>& from, 
 /// The same bits as `convert_each_lane`, for an even number of lanes.
 template <class Ops, class To, class From, int N, class Rounding>
 FP4_HOST_DEVICE vec<To, N> convert_on_device(const vec<From, N>& from, const Rounding& rounding) noexcept {
-  if constexpr (is_fp4<From> && is_same<To, bfloat16> && Ops::has_e2m1_cvt && !Ops::has_e2m1_to_bfloat16 && N == 2) {
+  if constexpr (is_fp4<From> && is_same<To, bfloat16> && Ops::has_e2m1_cvt && !Ops::has_e2m1_to_bfloat16 && N <= 4) {
     return convert_on_device<Ops, To>(convert_on_device<Ops, float>(from));
   } else if constexpr (is_fp4<From> && is_one_of<To, float8_e4m3fn, float8_e5m2, float16, bfloat16>) {
     return decode_on_device<Ops, format_of<To>>(from);
@@ -172,9 +172,11 @@ FP4_HOST_DEVICE vec<To, N> convert_on_device(const vec<From, N>& from, const Rou
   } else if constexpr (is_same<To, float> && is_one_of<From, float4_e2m1fn, float8_e4m3fn>) {
     return convert_on_device<Ops, float>(convert_on_device<Ops, float16>(from));
   } else if constexpr (is_same<Rounding, to_nearest_t> && has_pair_instruction<Ops, To, From>) {
-    array<vec<To, 2>, N / 2> pairs{};
+    // 16-bit results meet as words, or the compiler would take them apart into lanes to join them.
+    using pair = conditional_t<sizeof(To) == 2, u32, vec<To, 2>>;
+    array<pair, N / 2> pairs{};
     FP4_UNROLL
-    for (int i = 0; i < N / 2; ++i) pairs[i] = convert_pair<Ops, To>(part<2>(from, i));
+    for (int i = 0; i < N / 2; ++i) pairs[i] = reinterpret<pair>(convert_pair<Ops, To>(part<2>(from, i)));
     return reinterpret<vec<To, N>>(pairs);
   } else {
     return convert_each_lane<To>(from, rounding);

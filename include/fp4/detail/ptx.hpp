@@ -32,6 +32,8 @@ struct target {
   static constexpr bool is_device = arch != 0;
   static constexpr bool has_bfloat16 = arch >= 80;  // also min.f16x2, packed cvt and mma.m16n8k16
   static constexpr bool has_e4m3_cvt = arch >= 89;
+  // fma of 16-bit factors into a float, and of two floats at once. The gate also ensures a new enough PTX version.
+  static constexpr bool has_mixed_fma = has_e2m1_cvt;
   static constexpr bool has_e2m1_from_16_bit = has_e2m1_cvt && toolkit >= 1301;
   static constexpr bool has_e2m1_to_bfloat16 = has_e2m1_cvt && toolkit >= 1302;
 };
@@ -102,11 +104,23 @@ struct ptx : target {
           "f"(a))
   FP4_PTX(float, "=f", fma, (float a, float b, float c), "fma.rn.f32 %0, %1, %2, %3;", "f"(a), "f"(b), "f"(c))
 
+  /// c plus the products of the low halves and then of the high halves of a and b, in float.
+#define FP4_PTX_MIXED(name, type)                                                            \
+  FP4_PTX(float, "=f", name, (u32 a, u32 b, float c),                                        \
+          "{.reg .b16 a<2>, b<2>; .reg .f32 s; mov.b32 {a0, a1}, %1; mov.b32 {b0, b1}, %2; " \
+          "fma.rn.f32." type " s, a0, b0, %3; fma.rn.f32." type " %0, a1, b1, s;}",          \
+          "r"(a), "r"(b), "f"(c))
+  FP4_PTX_MIXED(add_products_of_halves, "f16")
+  FP4_PTX_MIXED(add_products_of_bfloats, "bf16")
+  /// `fma` in each of two floats.
+  FP4_PTX(u64, "=l", fma_pairs, (u64 a, u64 b, u64 c), "fma.rn.f32x2 %0, %1, %2, %3;", "l"(a), "l"(b), "l"(c))
+
   FP4_PTX(float, "=f", low_half_to_float, (u32 a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l;}", "r"(a))
   FP4_PTX(float, "=f", high_half_to_float, (u32 a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, h;}", "r"(a))
   FP4_PTX(u32, "=r", floats_to_halves, (float a, float b), "cvt.rn.f16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
   FP4_PTX(u32, "=r", floats_to_bfloats, (float a, float b), "cvt.rn.bf16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
   FP4_PTX(u16, "=h", floats_to_e4m3, (float a, float b), "cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;", "f"(a), "f"(b))
+  FP4_PTX(u16, "=h", half_pair_to_e4m3, (u32 a), "cvt.rn.satfinite.e4m3x2.f16x2 %0, %1;", "r"(a))
   FP4_PTX_PAIR(
       halves_to_e4m3,
       "{.reg .b16 l, h; cvt.rn.satfinite.e4m3x2.f16x2 l, %1; cvt.rn.satfinite.e4m3x2.f16x2 h, %2; mov.b32 %0, {l, h};}")
@@ -120,6 +134,9 @@ struct ptx : target {
 #define FP4_PTX_ENCODE(type, a, b, c, d)                                                                 \
   "{.reg .b8 a, b, c, d; " FP4_PTX_CVT(type, "a", a) FP4_PTX_CVT(type, "b", b) FP4_PTX_CVT(type, "c", c) \
       FP4_PTX_CVT(type, "d", d) "mov.b32 %0, {a, b, c, d};}"
+  FP4_PTX(u16, "=h", float_quad_to_e2m1, (float a, float b, float c, float d),
+          "{.reg .b8 a, b; " FP4_PTX_CVT("f32", "a", "%2, %1") FP4_PTX_CVT("f32", "b", "%4, %3") "mov.b16 %0, {a, b};}",
+          "f"(a), "f"(b), "f"(c), "f"(d))
   FP4_PTX(u32, "=r", floats_to_e2m1, (const array<float, 8>& x),
           FP4_PTX_ENCODE("f32", "%2, %1", "%4, %3", "%6, %5", "%8, %7"), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]),
           "f"(x[4]), "f"(x[5]), "f"(x[6]), "f"(x[7]))
@@ -153,6 +170,7 @@ struct ptx : target {
 #undef FP4_PTX_DECODE
 #undef FP4_PTX_ENCODE
 #undef FP4_PTX_CVT
+#undef FP4_PTX_MIXED
 #undef FP4_PTX_WORD
 #undef FP4_PTX_PAIR
 #undef FP4_PTX_FLOAT
