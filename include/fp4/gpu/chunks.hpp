@@ -37,10 +37,10 @@ struct spot {
   /// Element `first`, which lies at most a team's segment outside the row.
   __device__ FP4_INLINE static spot in_row(place<T> row, i64 first, i64 extent, i64 stride = 1) noexcept {
     // No thread's accesses reach this far, and it fits an `int` also as bits.
-    constexpr i64 far = 1 << 20;
+    constexpr i64 horizon = 1 << 20;
     const place<T> at = row + first * stride;
-    return {at, nibbles_past<16>(at), static_cast<int>(smaller(first, far)),
-            static_cast<int>(smaller(extent - first, far))};
+    return {at, nibbles_past<16>(at), static_cast<int>(smaller(first, horizon)),
+            static_cast<int>(smaller(extent - first, horizon))};
   }
 
   /// The same column of the row that lies `elements` away.

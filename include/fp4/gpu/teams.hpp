@@ -39,10 +39,12 @@ struct team_plan {
   i64 per_row = 0;
 
   /// For rows of `slots`, of which a lane takes `slots_per_lane`. Teams are whole warps, unless smaller ones leave
-  /// notably fewer lanes idle. Those of fewer than 8 lanes would use parts of sectors, so they serve only short rows.
+  /// notably fewer lanes idle. Those of fewer than 8 lanes use parts of sectors, so they serve only short rows.
   static team_plan for_rows(i64 slots, int slots_per_lane, int overlap = 0) noexcept {
+    int smallest = slots <= 4 * slots_per_lane ? 2 : 3;
+    while (smallest > 0 && slots <= 1 << (smallest - 1)) --smallest;
     team_plan best;
-    for (int bits = warp_bits; bits >= 3 || (bits >= 0 && slots <= 1 << bits); --bits) {
+    for (int bits = warp_bits; bits >= smallest; --bits) {
       const team_plan next{bits, segments_for(slots, slots_per_lane << bits, overlap)};
       if (best.per_row == 0 || next.lanes_per_row() * 16 < best.lanes_per_row() * 15) best = next;
     }
