@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <fp4/fp4.hpp>
+#include <tuple>
 
 #include "gpu/peer_kernels.cuh"
 #include "ratios.hpp"
@@ -193,6 +194,8 @@ void add_arrays(shape size) {
               })}});
 }
 
+enum class form { plain, misaligned, transposed };
+
 template <class Scheme, class T>
 void add_blocks(const std::string& name, shape size) {
   const index_t count = size.size();
@@ -200,22 +203,31 @@ void add_blocks(const std::string& name, shape size) {
   const auto target = [=](index_t at, scale_layout layout) {
     return scaled<Scheme>(gpu.output, gpu.output + buffer_bytes / 2, at, size, layout);
   };
-  const auto quantize = [=](auto recipe, scale_layout layout) {
+  const auto values = [=](std::uint8_t* buffer, index_t at, form how) {
+    if (how == form::transposed) return wide<T>(buffer, at, {size.cols, size.rows}).transpose(0, 1);
+    return wide<T>(buffer, at + (how == form::misaligned ? 1 : 0), size);
+  };
+  const auto quantize = [=](auto recipe, scale_layout layout, form how) {
     return timed<T>(count, [=](index_t at) {
-      must(fp4::gpu::quantize_with_scale(wide<T>(gpu.wide, at, size), target(at, layout), recipe, gpu.stream));
+      must(fp4::gpu::quantize_with_scale(values(gpu.wide, at, how), target(at, layout), recipe, gpu.stream));
     });
   };
-  const auto dequantize = [=](scale_layout layout) {
+  const auto dequantize = [=](scale_layout layout, form how) {
     return timed<T>(count, [=](index_t at) {
-      must(fp4::gpu::dequantize(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), wide<T>(gpu.output, at, size),
+      must(fp4::gpu::dequantize(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), values(gpu.output, at, how),
                                 gpu.stream));
     });
   };
-  contenders quantizers{{"fp4", quantize(fp4::recipe::standard, scale_layout::row_major)},
-                        {"fp4 swizzled", quantize(fp4::recipe::standard, scale_layout::swizzled)},
-                        {"fp4 min_error", quantize(fp4::recipe::min_error, scale_layout::row_major)}};
-  contenders dequantizers{{"fp4", dequantize(scale_layout::row_major)},
-                          {"fp4 swizzled", dequantize(scale_layout::swizzled)}};
+  contenders quantizers;
+  contenders dequantizers;
+  for (const auto& [label, layout, how] : {std::tuple{"fp4", scale_layout::row_major, form::plain},
+                                           std::tuple{"fp4 swizzled", scale_layout::swizzled, form::plain},
+                                           std::tuple{"fp4 misaligned", scale_layout::row_major, form::misaligned},
+                                           std::tuple{"fp4 transposed", scale_layout::row_major, form::transposed}}) {
+    quantizers.emplace_back(label, quantize(fp4::recipe::standard, layout, how));
+    dequantizers.emplace_back(label, dequantize(layout, how));
+  }
+  quantizers.emplace_back("fp4 min_error", quantize(fp4::recipe::min_error, scale_layout::row_major, form::plain));
   if constexpr (Scheme::has_tensor_scale && std::is_same_v<T, bf16>) {
     quantizers = with_peers(size, quantizers, [=](auto library) {
       return timed<T>(count, [=](index_t at) {
