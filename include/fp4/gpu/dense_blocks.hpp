@@ -13,8 +13,7 @@ namespace {
 inline constexpr int dense_team_bits = 3;
 
 /// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. If
-/// rows have gaps between them or swizzled scales, the stride is 128 rows, so a thread's accesses are evenly spaced
-/// too.
+/// rows have gaps between them or swizzled scales, the stride is 128 rows, so that its accesses are evenly spaced.
 struct dense_plan {
   u32 blocks = 0;      ///< Those that fill whole warps, or none if the matrix does not suit.
   u32 row_blocks = 0;  ///< 0 if the matrix can be taken as one long row.

@@ -58,8 +58,7 @@ __device__ FP4_INLINE int warp_in_cta() noexcept { return static_cast<int>(threa
 __device__ FP4_INLINE i64 thread_in_grid() noexcept { return i64{blockIdx.x} * cta_threads + threadIdx.x; }
 __device__ FP4_INLINE i64 threads_in_grid() noexcept { return i64{gridDim.x} * cta_threads; }
 
-/// For choosing between a short way and one that always works: lanes that took different ways would split their
-/// accesses.
+/// For choosing a short way over one that always works. Lanes that chose differently would split their accesses.
 __device__ FP4_INLINE bool holds_for_warp(bool condition) noexcept {
   return __all_sync(__activemask(), condition ? 1 : 0) != 0;
 }

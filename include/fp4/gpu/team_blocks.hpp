@@ -83,8 +83,7 @@ status launch_all_blocks(Kernel dense_kernel, const Job& job, cudaStream_t strea
 
 /// A thread's blocks in matrix `blockIdx.y`. Some lie outside the matrix, since lanes must stay together to trade.
 ///
-/// A thread moves the codes and scale of one block, and works on the values of the same one unless the plan is
-/// downward.
+/// A thread moves the codes and scale of one block. Unless the plan is downward, it has the values of the same one.
 template <class Job>
 struct team_cursor {
   /// The start of the block, or if the values have runs, of the thread's first chunk as `warp_exchange` counts them.

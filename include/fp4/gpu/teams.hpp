@@ -9,8 +9,7 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// The most nibbles by which a row starts beyond a unit of `Nibbles`. `strides` is the OR of the distances between
-/// rows.
+/// The most nibbles by which a row starts beyond a unit. `strides` is the OR of the distances between rows.
 template <int Nibbles, class T>
 int largest_lead(place<T> first_row, i64 strides) noexcept {
   const auto bits = static_cast<int>(strides & (Nibbles - 1)) * nibbles_of<T> | Nibbles;

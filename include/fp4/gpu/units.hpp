@@ -1,5 +1,4 @@
-// Units: aligned pieces of memory of up to 128 bits, each moved by one access. They count in nibbles whatever they
-// hold.
+// Units: aligned pieces of up to 128 bits, each moved by one access. They count in nibbles whatever they hold.
 //
 // Data at any other address is cut from two units. A unit that reaches beyond a row is moved only in part, so no byte
 // outside the row is touched.
