@@ -3,7 +3,8 @@
 
     bench/report.py cpu instructions gpu
 
-Each word names a section. `--from FILE` takes a benchmark's saved output instead of running it.
+Each word names a section. `gaps` only prints the CPU's cases that are furthest from a peer and from the limit.
+`--from FILE` takes a benchmark's saved output instead of running it.
 """
 
 import argparse
@@ -14,8 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/performance.md"
-PEERS = ["cuda_fp4.h", "CUTLASS", "plain C++", "cuBLAS bf16"]
-CPU_CASES = "/(256x256|8192x8192|4096x4096|65536x4096|-O2|-O3 native|1x32)/"
+PEERS = ["cuda_fp4.h", "CUTLASS", "plain C++", "ggml", "cuBLAS bf16"]
 
 # G elements/s by case and contender. A case is "<operation>/<size>".
 Rates = dict[str, dict[str, float]]
@@ -28,12 +28,10 @@ def parse(output: str) -> Rates:
     return rates
 
 
-def run(program: str, *arguments: str) -> str:
+def run(program: str) -> str:
     subprocess.run(["cmake", "--preset", "bench"], cwd=ROOT, check=True)
     subprocess.run(["cmake", "--build", "build/bench", "--target", program], cwd=ROOT, check=True)
-    return subprocess.run(
-        [ROOT / "build/bench/bench" / program, *arguments], check=True, capture_output=True, text=True
-    ).stdout
+    return subprocess.run([ROOT / "build/bench/bench" / program], check=True, capture_output=True, text=True).stdout
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -67,39 +65,77 @@ def variants(rates: Rates, size: str, pattern: str, names: list[str]) -> str:
     return table([size, *(name or "plain" for name in names)], rows)
 
 
-def cpu_section(rates: Rates) -> str:
+def bulk_tables(rates: Rates) -> str:
     rows = []
     for op in operations(rates, "256x256", "convert|quantize|dequantize"):
         small, large = rates[f"{op}/256x256"], rates[f"{op}/8192x8192"]
         rows.append([op, share(small), share(large), share(small, "fp4 avx2"), share(large, "fp4 avx2"), lead(small)])
     text = table(["", "256x256", "8192x8192", "AVX2, 256x256", "AVX2, 8192x8192", "Lead at 256x256"], rows)
-    for size in ("256x256", "8192x8192"):
-        text += variants(rates, size, "copy", ["", "shifted", "transposed", "trunc", "equal"])
-    text += variants(rates, "8192x8192", "forms", ["misaligned", "sliced", "transposed", "upward", "stochastic"])
-    text += variants(
-        rates,
-        "8192x8192",
-        "(de)?quantize .* (float|bf16)",
-        ["swizzled", "dynamic", "min_error", "misaligned", "transposed"],
-    )
-    for size in ("4096x4096", "65536x4096"):
-        text += variants(rates, size, "matvec", ["", "swizzled", "batch of 4", "2 threads", "avx2"])
+    names = ["fp4", "fp4 swizzled", "fp4 batch of 4", "fp4 2 threads", "fp4 avx2"]
     rows = [
-        [
-            op,
-            *(
-                f"{figure(rates[case]['fp4'])}, {lead(rates[case], PEERS[:1])}"
-                for case in (f"{op}/-O2", f"{op}/-O3 native")
-            ),
-        ]
-        for op in operations(rates, "-O2", "cast loop")
+        [f"{op}, {size}", *(share(rates[f"{op}/{size}"], name) for name in names), lead(rates[f"{op}/{size}"])]
+        for size in ("4096x4096", "65536x4096", "3072x768", "15625x64")
+        for op in operations(rates, size, "matvec")
     ]
-    text += table(["", "-O2", "-O3 -march=native"], rows)
-    small_calls = {op: rates[f"{op}/1x32"] for op in operations(rates, "1x32", "convert")}
-    return text + table(
-        ["32 elements", "ns a call", "Lead"],
-        [[op, f"{32 / r['fp4']:.0f}", lead(r, PEERS[:1])] for op, r in small_calls.items()],
+    return text + table(["", "plain", "swizzled", "batch of 4", "2 threads", "AVX2", "Lead"], rows)
+
+
+def layout_tables(rates: Rates) -> str:
+    text = ""
+    for size in ("256x256", "8192x8192"):
+        text += variants(rates, size, "copy", ["", "shifted", "sliced", "transposed", "trunc", "equal"])
+    text += variants(rates, "8192x8192", "move", ["", "swizzling", "to GGUF", "from GGUF"])
+    forms = ["misaligned", "sliced", "strided", "transposed", "upward", "stochastic"]
+    text += variants(rates, "8192x8192", "forms", forms)
+    forms = ["swizzled", "dynamic", "min_error", "stochastic", "misaligned", "transposed", "owning"]
+    return text + variants(rates, "8192x8192", "(de)?quantize .* (float|bf16)", forms)
+
+
+def size_tables(rates: Rates) -> str:
+    sizes = ["1x1000", "1x100003", "5001x20", "1563x64", "4x25001", "1001x999", "10000x10000"]
+    rows = [
+        [op, f"{7 / rates[f'{op}/1x7']['fp4']:.0f}", *(figure(rates[f"{op}/{size}"]["fp4"]) for size in sizes)]
+        for op in operations(rates, "1x7", "convert|(de)?quantize (NVFP4 float|MXFP4 bf16)")
+    ]
+    text = table(["", "1x7, ns a call", *sizes], rows)
+    growth = {case.removeprefix("growth: ").split("/")[0]: r for case, r in rates.items() if "growth" in case}
+    rows = [
+        [op, *(f"{10 * r['limit'] / r[f'fp4 10x {side}']:.1f}x" for side in ("rows", "columns"))]
+        for op, r in growth.items()
+    ]
+    return text + table(["Time against 6400x6250", "10 times the rows", "10 times the columns"], rows)
+
+
+def build_tables(rates: Rates) -> str:
+    text = variants(rates, "100x1024", "builds", ["clang", "from .cu", "single header"]).replace("builds: ", "")
+    names = ["fp4", "fp4 x2", "fp4 x32", "plain C++", "cuda_fp4.h", "CUTLASS"]
+    rows = [
+        [f"{op.removeprefix('cast loop ')}, {flags}", *(figure(r[name]) if name in r else "" for name in names)]
+        for flags in ("-O2", "-O3 native")
+        for op in operations(rates, flags, "cast loop")
+        for r in [rates[f"{op}/{flags}"]]
+    ]
+    return text + table(["A loop of casts", "one number", "`_x2`", "`_x32`", *names[3:]], rows)
+
+
+def cpu_section(rates: Rates) -> str:
+    return (
+        f"{bulk_tables(rates)}### Layouts and options\n\n{layout_tables(rates)}"
+        f"### Sizes\n\n{size_tables(rates)}### Builds, and casts in your own loop\n\n{build_tables(rates)}"
     )
+
+
+def gaps(rates: Rates) -> str:
+    """The cases where fp4 is less than twice a peer, and then the 50 that are furthest from the limit."""
+    leads = [(r["fp4"] / r[peer], case, peer) for case, r in rates.items() for peer in PEERS if peer in r]
+    shares = [
+        (rate / r["limit"], case, name)
+        for case, r in rates.items()
+        for name, rate in r.items()
+        if "limit" in r and name.startswith("fp4") and "portable" not in name
+    ]
+    lines = [f"{ratio:.2f}x {peer}: {case}" for ratio, case, peer in sorted(leads) if ratio < 2]
+    return "\n".join(lines + [f"{ratio:.1%} of the limit: {case}/{name}" for ratio, case, name in sorted(shares)[:50]])
 
 
 def gpu_section(rates: Rates) -> str:
@@ -128,7 +164,7 @@ def gpu_section(rates: Rates) -> str:
 
 def plot(rates: Rates) -> str:
     """Bars for fp4 and the best peer, as shares of the limit, for the conversions in cache."""
-    cases = [(op, rates[f"{op}/256x256"]) for op in operations(rates, "256x256", "convert (?!.*double)")]
+    cases = [(op, rates[f"{op}/256x256"]) for op in operations(rates, "256x256", "convert (?!.*(double|e5m2))")]
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="10" y="20">G elements/s in cache; the full width is the limit</text>',
@@ -146,7 +182,7 @@ def plot(rates: Rates) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "instructions"])
+    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "instructions", "gaps"])
     parser.add_argument("--from", dest="saved", type=Path)
     parser.add_argument("--cutlass", help="CUTLASS's include folder, for the instruction counts")
     options = parser.parse_args()
@@ -160,10 +196,13 @@ def main() -> None:
             ]
             text = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip() + "\n\n"
         else:
-            arguments = [f"--benchmark_filter={CPU_CASES}"] if section == "cpu" else []
-            output = options.saved.read_text() if options.saved else run(f"bench_{section}", *arguments)
+            program = "bench_gpu" if section == "gpu" else "bench_cpu"
+            output = options.saved.read_text() if options.saved else run(program)
             if not (rates := parse(output)):
-                sys.exit(f"bench_{section} measured nothing: {output}")
+                sys.exit(f"{program} measured nothing: {output}")
+            if section == "gaps":
+                print(gaps(rates))
+                continue
             text = f"These ran on {output.splitlines()[0].removeprefix('# ')}.\n\n"
             text += cpu_section(rates) if section == "cpu" else gpu_section(rates)
             if section == "cpu":

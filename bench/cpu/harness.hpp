@@ -143,3 +143,4 @@ void add_array_cases();
 void add_block_cases();
 void add_matvec_cases();
 void add_build_cases();
+void add_growth_cases();

@@ -14,5 +14,6 @@ int main(int argc, char** argv) {
   add_block_cases();
   add_matvec_cases();
   add_build_cases();
+  add_growth_cases();
   return run_cases(argc, argv);
 }

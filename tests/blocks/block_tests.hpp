@@ -73,6 +73,11 @@ void expect_same_as_blocks(Recipe recipe, Rounding rounding = {}) {
     const typename tensor<Scheme>::placed actual(expected);
     const fp4::view<const T, 3> source = x.in(in);
     const auto run = [&] {
+      if constexpr (std::is_same_v<Recipe, recipe::standard_t> && std::is_same_v<Rounding, fp4::stochastic_seed>) {
+        if (round % 2 == 0)
+          return finds_scale ? ops::quantize(source, actual.view, rounding)
+                             : ops::quantize_with_scale(source, actual.view, rounding);
+      }
       return finds_scale ? ops::quantize(source, actual.view, recipe, rounding)
                          : ops::quantize_with_scale(source, actual.view, recipe, rounding);
     };

@@ -60,16 +60,32 @@ struct traffic {
   bool prefetch = false;
   /// Stores that bypass the caches save reading the target first, but are far slower if it would have stayed there.
   bool stream = false;
+  /// Prefetches that cost notable work pay only if the data is unlikely to be in any cache.
   bool beyond_caches = false;
 
   static traffic of(i64 bytes_read, i64 bytes_written) noexcept {
-    constexpr i64 last_level = 24 << 20;
-    return {bytes_read + bytes_written >= 2 << 20, bytes_written >= last_level,
-            bytes_read + bytes_written >= last_level};
+    const i64 total = bytes_read + bytes_written;
+    return {total >= 2 << 20, bytes_written >= 24 << 20, total >= 12 << 20};
   }
 };
 
 inline constexpr int cache_line = 64;
+
+/// Where a loop over rows of `length` bytes, `pitch` apart, will be `distance` bytes later. The gaps do not count.
+class look_ahead {
+ public:
+  FP4_INLINE look_ahead(i64 distance, i64 length, i64 pitch) noexcept
+      : within_(static_cast<u64>(distance / length) * static_cast<u64>(pitch) + static_cast<u64>(distance % length)),
+        gap_(static_cast<u64>(pitch - length)),
+        wraps_at_(length - distance % length) {}
+
+  [[nodiscard]] FP4_INLINE u64 from(i64 byte) const noexcept { return byte < wraps_at_ ? within_ : within_ + gap_; }
+
+ private:
+  u64 within_;
+  u64 gap_;
+  i64 wraps_at_;
+};
 
 /// A tile is one cache line wide.
 template <class T>

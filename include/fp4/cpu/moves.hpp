@@ -43,7 +43,8 @@ FP4_INLINE void prefetch_run([[maybe_unused]] place<T> base, [[maybe_unused]] i6
                              [[maybe_unused]] i64 count) noexcept {
 #if defined(__GNUC__)
   const u64 first = address_of(base.bytes) + static_cast<u64>(bytes_of<T>(offset));
-  for (i64 at = 0; at < bytes_of<T>(count); at += cache_line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto skip = static_cast<i64>(first % cache_line);
+  for (i64 at = -skip; at < bytes_of<T>(count); at += cache_line)  // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(first + static_cast<u64>(at)), is_const<T> ? 0 : 1, 2);
 #endif
 }

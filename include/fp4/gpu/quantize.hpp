@@ -152,18 +152,22 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, fl
 
 namespace gpu {
 
-/// The tensor scale stays in device memory, so finding it needs no synchronization. A recipe, and then a
-/// `stochastic_seed`, may precede the stream.
+/// The tensor scale stays in device memory, so finding it needs no synchronization. A recipe, a `stochastic_seed`
+/// or both may precede the stream.
 template <class T, class Scheme, int Rank, class Recipe, class Rounding, detail::if_option<Rounding> = 0>
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                        Recipe /*recipe*/, Rounding rounding, cudaStream_t stream = nullptr) noexcept {
   return detail::launch_quantize<Recipe, true>(source, target, rounding, stream);
 }
 
-template <class T, class Scheme, int Rank, class Recipe, detail::if_option<Recipe> = 0>
+template <class T, class Scheme, int Rank, class Option, detail::if_option<Option> = 0>
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
-                       Recipe recipe, cudaStream_t stream = nullptr) noexcept {
-  return gpu::quantize(source, target, recipe, to_nearest, stream);
+                       Option option, cudaStream_t stream = nullptr) noexcept {
+  if constexpr (detail::is_seeded<Option>) {
+    return gpu::quantize(source, target, recipe::standard, option, stream);
+  } else {
+    return gpu::quantize(source, target, option, to_nearest, stream);
+  }
 }
 
 template <class T, class Scheme, int Rank>
@@ -180,10 +184,14 @@ static status quantize_with_scale(const view<T, Rank>& source, const scaled_view
   return detail::launch_quantize<Recipe, false>(source, target, rounding, stream);
 }
 
-template <class T, class Scheme, int Rank, class Recipe, detail::if_option<Recipe> = 0>
+template <class T, class Scheme, int Rank, class Option, detail::if_option<Option> = 0>
 static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
-                                  Recipe recipe, cudaStream_t stream = nullptr) noexcept {
-  return gpu::quantize_with_scale(source, target, recipe, to_nearest, stream);
+                                  Option option, cudaStream_t stream = nullptr) noexcept {
+  if constexpr (detail::is_seeded<Option>) {
+    return gpu::quantize_with_scale(source, target, recipe::standard, option, stream);
+  } else {
+    return gpu::quantize_with_scale(source, target, option, to_nearest, stream);
+  }
 }
 
 template <class T, class Scheme, int Rank>

@@ -193,15 +193,20 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch, i64 ScaleStep>
-FP4_SIMD void dot_whole_groups(const weight_row* rows, const u8* activations, i64 pitch, i64 groups,
+FP4_SIMD void dot_whole_groups(const weight_row* rows, look_ahead later_codes, look_ahead later_scales,
+                               const u8* activations, i64 pitch, i64 groups,
                                vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr i64 code_bytes = group_size<Scheme> / 2;
   for (i64 i = 0; i < groups; ++i) {
     vectors<weight_group<Scheme>, Rows> weights;
     FP4_ALWAYS_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      prefetch<code_bytes>(rows[r].codes + i * code_bytes, 2048);
-      if constexpr (ScaleStep == 4) prefetch<1>(rows[r].scales + i * float_lanes, 256);
+      prefetch<code_bytes>(rows[r].codes + i * code_bytes, later_codes.from(i * code_bytes));
+      if constexpr (ScaleStep == 4) {
+        prefetch<1>(rows[r].scales + i * float_lanes, later_scales.from(i * float_lanes));
+      } else if (r < float_lanes / 4) {  // the next line of a tile, which later rows share
+        prefetch<1>(rows[0].scales + (i * (float_lanes / 4) + r) * ScaleStep, cache_line);
+      }
       weights.at[r].load(rows[r].codes + i * code_bytes,
                          read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
     }
@@ -244,12 +249,21 @@ FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 sca
   const auto* activations = reinterpret_cast<const u8*>(panels);
   const i64 pitch = bytes_of<float>(panel_pitch);
   const i64 groups = count / group_size<Scheme>;
+  // A panel or a shard has only part of each row, which the hardware's prefetcher would run past.
+  const auto plan = [&](i64 distance, i64 length, const u8* weight_row::*part) {
+    const u64 to_next = address_of(rows[row_count > Rows ? Rows : 0].*part) - address_of(rows[0].*part);
+    return look_ahead(distance, length, row_count > Rows ? static_cast<i64>(to_next) : length);
+  };
+  const look_ahead later_codes = plan(2048, (count + 1) / 2, &weight_row::codes);
+  const look_ahead later_scales = plan(256, block_count<Scheme>(count), &weight_row::scales);
   for (i64 row = 0; row < row_count; row += Rows) {
     vectors<f32v, Rows * Batch> sums{};
     if (scale_step == 4) {
-      dot_whole_groups<Scheme, Int8, Rows, Batch, 4>(rows + row, activations, pitch, groups, sums);
+      dot_whole_groups<Scheme, Int8, Rows, Batch, 4>(rows + row, later_codes, later_scales, activations, pitch, groups,
+                                                     sums);
     } else {
-      dot_whole_groups<Scheme, Int8, Rows, Batch, swizzled_scale_step>(rows + row, activations, pitch, groups, sums);
+      dot_whole_groups<Scheme, Int8, Rows, Batch, swizzled_scale_step>(rows + row, later_codes, later_scales,
+                                                                       activations, pitch, groups, sums);
     }
     if (groups * group_size<Scheme> != count) {
       dot_shared_groups<Scheme, Int8, Rows, Batch>(rows + row, scale_step,
