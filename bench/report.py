@@ -82,8 +82,9 @@ def bulk_tables(rates: Rates) -> str:
 
 def layout_tables(rates: Rates) -> str:
     text = ""
+    forms = ["", "shifted", "sliced", "transposed", "reversed", "stride 3", "trunc", "equal"]
     for size in ("256x256", "8192x8192"):
-        text += variants(rates, size, "copy", ["", "shifted", "sliced", "transposed", "trunc", "equal"])
+        text += variants(rates, size, "copy", forms)
     text += variants(rates, "8192x8192", "move", ["", "swizzling", "to GGUF", "from GGUF"])
     forms = ["misaligned", "sliced", "strided", "transposed", "upward", "stochastic"]
     text += variants(rates, "8192x8192", "forms", forms)

@@ -108,6 +108,15 @@ void add_copies(shape size) {
                            [=](shape s) {
                              return fp4::copy(inner(in({s.rows, s.cols + 2}), 1), out(s));
                            })},
+       {"fp4 reversed",
+        ours(size,
+             [=](shape s) {
+               return fp4::copy(fp4::view<f4, 2>(input<uint8_t>(), {s.rows, s.cols}, {s.cols, -1}, s.cols - 1), out(s));
+             })},
+       {"fp4 stride 3", ours({size.rows, size.cols / 3},
+                             [=](shape s) {
+                               return fp4::copy(in({s.rows, 3 * s.cols}).slice(1, 0, 3 * s.cols, 3), out(s));
+                             })},
        {"fp4 trunc", ours(size, [=](shape s) { return fp4::trunc(in(s), out(s)); })},
        {"fp4 fill", ours(size, [=](shape s) { return fp4::fill(out(s), f4(1)); })},
        {"fp4 equal", ours(size, [=](shape s) -> fp4::status { return fp4::equal(in(s), in(s)); })}});

@@ -52,14 +52,33 @@ TEST_P(Arrays, CopiesRowsOfEveryShortLength) {
 
 TEST_P(Arrays, CopiesAtEverySmallStride) {
   random_source random(15);
-  for (const index_t count : {2, 7, 8, 33, 128, 129, 2500}) {
-    for (index_t from = -3; from <= 3; ++from) {
+  for (const index_t count : {2, 7, 8, 33, 128, 129, 257, 8300}) {
+    for (index_t from = -9; from <= 18; ++from) {
       for (const index_t to : {-1, 1, 2, 3}) {
+        if (std::abs(from) > 3 && to != 1) continue;
         for (int starts = 0; starts < 4; ++starts)
           expect_copied<f4>({1, 1, count}, {0, 0, from}, {0, 0, to}, starts, random);
         expect_copied<std::uint8_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
         expect_copied<std::uint16_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
         expect_copied<std::uint32_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
+        expect_copied<std::uint64_t>({1, 1, count}, {0, 0, from}, {0, 0, to}, 0, random);
+      }
+    }
+  }
+}
+
+TEST_P(Arrays, TransposesAFewRowsAndBack) {
+  random_source random(16);
+  for (const index_t cols : {127, 128, 256, 301, 4200}) {
+    for (index_t rows = 2; rows <= 9; ++rows) {
+      const fp4::dims<3> by_row{0, cols + rows % 3, 1};
+      const fp4::dims<3> by_column{0, 1, rows};
+      for (const auto& [from, to] : {std::pair{by_row, by_column}, std::pair{by_column, by_row}}) {
+        for (int starts = 0; starts < 4; ++starts) expect_copied<f4>({1, rows, cols}, from, to, starts, random);
+        expect_copied<std::uint8_t>({1, rows, cols}, from, to, 0, random);
+        expect_copied<std::uint16_t>({1, rows, cols}, from, to, 0, random);
+        expect_copied<std::uint32_t>({1, rows, cols}, from, to, 0, random);
+        expect_copied<std::uint64_t>({1, rows, cols}, from, to, 0, random);
       }
     }
   }

@@ -6,6 +6,8 @@
 //   convert_run     an element-wise operation on an even number of contiguous elements
 //   runs_differ     whether two runs of codes differ
 //   transpose_tile  a square of `tile_side` elements
+//   gather_run      elements that lie `hop` apart, to contiguous ones; it may read the bytes between them
+//   interleave_rows  a few rows, to their dense transpose
 //   finite_amax     the largest finite magnitude of a run
 //   quantize_run    a run of blocks, the last of which may be short, to contiguous codes and scales
 //   dequantize_run  the reverse
@@ -90,6 +92,12 @@ class look_ahead {
 /// A tile is one cache line wide.
 template <class T>
 inline constexpr i64 tile_side = 2 * cache_line / nibbles_of<T>;
+
+/// Several passes over the same rows take this many at a time, so that they stay in the first-level cache.
+inline constexpr i64 rows_in_band = 128;
+
+/// The widest hop, and the most rows, that `gather_run` and `interleave_rows` can take in vectors.
+inline constexpr i64 longest_hop = 8;
 
 inline constexpr i64 column_capacity = 512;
 

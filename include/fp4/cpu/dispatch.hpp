@@ -19,6 +19,8 @@ using portable::dequantize_columns;
 using portable::dequantize_run;
 using portable::dot_rows;
 using portable::finite_amax;
+using portable::gather_run;
+using portable::interleave_rows;
 using portable::prepare_panel;
 using portable::quantize_columns;
 using portable::quantize_run;

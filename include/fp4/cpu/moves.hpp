@@ -8,8 +8,8 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-/// A line of fewer elements is better crossed than followed.
-inline constexpr i64 shortest_line = 8;
+/// A line of fewer elements is better crossed than followed, or than padded to a tile.
+inline constexpr i64 shortest_line = longest_hop + 1;
 
 /// Whether a tile can be used where it lies: it is whole, and every row starts on a byte.
 template <class T>
@@ -85,6 +85,9 @@ void copy_plane(place<const T> source, place<T> target, axis inner, axis outer) 
   if (inner.step.target == 1) {
     if (inner.step.source == 1)
       return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent);
+    if (outer.step.source == 1 && outer.step.target == inner.extent && inner.extent <= longest_hop &&
+        outer.extent >= shortest_shuffle && (!is_packed<T> || spread_stage::pays()))
+      return interleave(source, inner.step.source, inner.extent, target, outer.extent);
     if (outer.step.source == 1 && smaller(inner.extent, outer.extent) >= shortest_line)
       return transpose_plane(source, inner.step.source, target, outer.step.target, inner.extent, outer.extent);
   }

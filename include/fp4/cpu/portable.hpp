@@ -72,6 +72,34 @@ void transpose_tile(tag, const u8* source, i64 source_pitch, u8* target, i64 tar
   }
 }
 
+/// Copies `count` elements, which is above 0, with any step between them.
+template <class T>
+FP4_INLINE void copy_each(const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
+  const auto copy = [=](i64 i) {
+    memcpy(target + i * target_step * size_of<T>, source + i * source_step * size_of<T>, sizeof(T));
+  };
+  for (i64 i = 0; i + 1 < count; i += 2) {
+    copy(i);
+    copy(i + 1);
+  }
+  copy(count - 1);
+}
+
+template <class T>
+void gather_run(tag, const u8* source, i64 hop, u8* target, i64 count) noexcept {
+  copy_each<T>(source, hop, target, 1, count);
+}
+
+template <class T>
+void interleave_rows(tag, const u8* source, i64 pitch, i64 rows, u8* target, i64 cols) noexcept {
+  for (i64 left = 0; left < cols; left += rows_in_band) {
+    for (i64 row = 0; row < rows; ++row) {
+      copy_each<T>(source + row * pitch + bytes_of<T>(left), 1, target + bytes_of<T>(left * rows + row), rows,
+                   smaller(rows_in_band, cols - left));
+    }
+  }
+}
+
 template <class T>
 bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic /*hint*/) noexcept {
   using format = format_of<T>;

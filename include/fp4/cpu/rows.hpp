@@ -1,65 +1,11 @@
-// Copying what the long loops do not suit: elements that lie apart, and rows too short for a call each.
+// Copying rows that are too short for a call each.
 #pragma once
 
-#include "fp4/cpu/runs.hpp"
+#include "fp4/cpu/lines.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
-
-/// Several passes over the same rows take this many at a time, so that they stay in the first-level cache.
-inline constexpr i64 rows_in_band = 128;
-
-/// Codes two steps apart are whole bytes apart, so each of these loops shifts by a constant.
-inline void copy_codes(place<const float4_e2m1fn> source, i64 source_step, place<float4_e2m1fn> target, i64 target_step,
-                       i64 count) noexcept {
-  if (target_step == 1 && count >= 8) {
-    const i64 first = target.nibble;
-    const i64 pairs = (count - first) / 2;
-    const auto low = source + first * source_step;
-    const auto high = low + source_step;
-    u8* const bytes = (target + first).bytes;
-    const u32 low_shift = low.is_mid_byte() ? 4 : 0;
-    const u32 high_factor = high.is_mid_byte() ? 1 : 16;
-    for (i64 i = 0, at = 0; i < pairs; ++i, at += source_step)
-      bytes[i] = static_cast<u8>((u32{low.bytes[at]} >> low_shift & 0x0F) | (high.bytes[at] * high_factor & 0xF0));
-    target.write(source.read());
-    (target + (count - 1)).write((source + (count - 1) * source_step).read());
-    return;
-  }
-  for (i64 first = 0; first < smaller<i64>(count, 2); ++first) {
-    const auto from = source + first * source_step;
-    const auto to = target + first * target_step;
-    const u32 mask = to.is_mid_byte() ? 0xF0 : 0x0F;
-    const u32 factor = from.nibble == to.nibble ? 0x10 : 0x101;  // times 0x101, the middle byte has the nibbles swapped
-    for (i64 i = 0; i < (count - first + 1) / 2; ++i) {
-      u8& byte = to.bytes[i * target_step];
-      byte = static_cast<u8>((byte & ~mask) | (from.bytes[i * source_step] * factor >> 4 & mask));
-    }
-  }
-}
-
-/// Copies `count` elements, which is above 0, with any step between them.
-template <class T>
-void copy_line(place<const T> source, i64 source_step, place<T> target, i64 target_step, i64 count) noexcept {
-  if constexpr (sizeof(T) <= 4) {
-    if (source_step == 2 && target_step == 1 && count >= 32) {
-      // The last element goes alone, since the source may end with it.
-      apply_to_run(every_other_op<T>{source.nibble}, {source.bytes, 0}, target, count - 1, {}, {});
-      return (target + (count - 1)).write((source + 2 * (count - 1)).read());
-    }
-  }
-  if constexpr (is_packed<T>) {
-    copy_codes(source, source_step, target, target_step, count);
-  } else {
-    const auto copy = [&](i64 i) { (target + i * target_step).write((source + i * source_step).read()); };
-    for (i64 i = 0; i + 1 < count; i += 2) {
-      copy(i);
-      copy(i + 1);
-    }
-    copy(count - 1);
-  }
-}
 
 /// Moves each row in the widest pieces, of `Size` bytes at most, that fit. The last overlaps the one before it.
 /// `Shifted` means that the source starts at a high nibble.

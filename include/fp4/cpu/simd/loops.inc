@@ -4,6 +4,7 @@
 // clang-format off
 #include "fp4/cpu/simd/memory.inc"
 #include "fp4/cpu/simd/reorder.inc"
+#include "fp4/cpu/simd/gather.inc"
 #include "fp4/cpu/simd/formats.inc"
 #include "fp4/cpu/simd/encode.inc"
 #include "fp4/cpu/simd/elementwise.inc"

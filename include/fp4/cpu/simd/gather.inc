@@ -1,0 +1,87 @@
+// Elements that lie close together, but not in order. A vector of them is picked from the few vectors that hold them.
+
+inline constexpr int shuffle_width = sizeof(shuffle_bytes);
+
+/// Beyond this many vectors for each result, elements are quicker moved one by one.
+template <class T>
+inline constexpr i64 most_picks = smaller<i64>(longest_hop, smaller(shuffle_width / 2, 16) / size_of<T>);
+
+/// Results that follow one pattern are picked together, and share its comparisons.
+inline constexpr int picks_at_once = 4;
+
+/// For each byte of a result: which vector it comes from, and from where in that.
+struct pattern {
+  alignas(shuffle_width) u8 vector[shuffle_width];
+  u8 byte[shuffle_width];
+
+  /// Each result has `count` vectors, `pitch` bytes apart. The steps lead from one result to the next, in bytes.
+  FP4_SIMD void pick(const u8* source, i64 source_step, i64 pitch, i64 count, u8* target,
+                     i64 target_step) const noexcept {
+    const auto order = read<shuffle_bytes>(byte);
+    auto turn = read<shuffle_bytes>(vector);
+    vectors<shuffle_bytes, picks_at_once> picked;
+    FP4_ALWAYS_UNROLL
+    for (int i = 0; i < picks_at_once; ++i)
+      picked.at[i] = shuffle_all(read<shuffle_bytes>(source + i * source_step), order);
+    for (i64 next = 1; next < count; ++next) {
+      turn -= 1;
+      FP4_ALWAYS_UNROLL
+      for (int i = 0; i < picks_at_once; ++i) {
+        const auto offered = shuffle_all(read<shuffle_bytes>(source + next * pitch + i * source_step), order);
+        picked.at[i] = turn == 0 ? offered : picked.at[i];
+      }
+    }
+    FP4_ALWAYS_UNROLL
+    for (int i = 0; i < picks_at_once; ++i) write(target + i * target_step, picked.at[i]);
+  }
+};
+
+template <class T>
+FP4_SIMD_ENTRY void gather_run(tag, const u8* source, i64 hop, u8* target, i64 count) noexcept {
+  constexpr int size = size_of<T>;
+  constexpr int lanes = shuffle_width / size;
+  constexpr int batch = picks_at_once * lanes;
+  const i64 picks = absolute(hop);
+  if (picks > most_picks<T> || count <= batch) return portable::gather_run<T>({}, source, hop, target, count);
+
+  // The vectors read run from a result's first element up to the next result's, so the very last element goes alone.
+  const int behind = hop < 0 ? static_cast<int>(picks) * lanes - 1 : 0;
+  pattern from;
+  for (int i = 0; i < shuffle_width; ++i) {
+    const auto offset = static_cast<u16>((behind + i / size * static_cast<int>(hop)) * size + i % size);
+    from.vector[i] = static_cast<u8>(offset / shuffle_width);
+    from.byte[i] = static_cast<u8>(offset % shuffle_width);
+  }
+  for (i64 i = 0; i < count - 1; i += batch) {
+    const i64 first = smaller(i, count - 1 - batch);
+    from.pick(source + (first * hop - behind) * size, hop * shuffle_width, shuffle_width, picks, target + first * size,
+              shuffle_width);
+  }
+  __builtin_memcpy(target + (count - 1) * size, source + (count - 1) * hop * size, size);
+}
+
+template <class T>
+FP4_SIMD_ENTRY void interleave_rows(tag, const u8* source, i64 pitch, i64 rows, u8* target, i64 cols) noexcept {
+  constexpr int size = size_of<T>;
+  constexpr int batch = picks_at_once * shuffle_width / size;
+  if (rows > most_picks<T> || cols < batch) return portable::interleave_rows<T>({}, source, pitch, rows, target, cols);
+
+  // A vector of each row gives `rows` results. The reciprocal divides numbers this small exactly, and vectorizes.
+  const int count = static_cast<int>(rows);
+  const int reciprocal = (1 << 16) / count + 1;
+  pattern from[longest_hop];
+  for (int result = 0; result < count; ++result) {
+    for (int i = 0; i < shuffle_width; ++i) {
+      const int element = (result * shuffle_width + i) / size;
+      const int col = element * reciprocal >> 16;
+      from[result].vector[i] = static_cast<u8>(element - col * count);
+      from[result].byte[i] = static_cast<u8>(col * size + i % size);
+    }
+  }
+  for (i64 col = 0; col < cols; col += batch) {
+    const i64 first = smaller(col, cols - batch) * size;
+    for (i64 i = 0; i < rows; ++i)
+      from[i].pick(source + first, shuffle_width, pitch, rows, target + first * rows + i * shuffle_width,
+                   rows * shuffle_width);
+  }
+}
