@@ -211,9 +211,10 @@ class scaled_view {
     if constexpr (ScaleRank > 1) {
       if (layout == scale_layout::row_major) {
         const dims<2> stored{scales.extent(Rank - 2), scales.extent(Rank - 1)};
-        has_shape = stored == dims<2>{own_rows, blocks_per_row()} ||
-                    stored == dims<2>{padded_rows(own_rows, scale_layout::swizzled),
-                                      padded_blocks(blocks_per_row(), scale_layout::swizzled)};
+        const dims<2> exact{own_rows, blocks_per_row()};
+        const dims<2> padded{padded_rows(own_rows, scale_layout::swizzled),
+                             padded_blocks(blocks_per_row(), scale_layout::swizzled)};
+        has_shape = stored == exact || stored == padded;
         grid_.pitch = stored[1];
         scales_per_matrix_ = detail::element_count(stored);
       }
