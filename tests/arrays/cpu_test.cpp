@@ -52,7 +52,7 @@ TEST_P(Arrays, CopiesRowsOfEveryShortLength) {
 
 TEST_P(Arrays, CopiesAtEverySmallStride) {
   random_source random(15);
-  for (const index_t count : {2, 7, 8, 33, 128, 129, 257, 8300}) {
+  for (const index_t count : {2, 7, 8, 33, 128, 130, 257, 8300}) {
     for (index_t from = -9; from <= 18; ++from) {
       for (const index_t to : {-1, 1, 2, 3}) {
         if (std::abs(from) > 3 && to != 1) continue;
@@ -69,7 +69,7 @@ TEST_P(Arrays, CopiesAtEverySmallStride) {
 
 TEST_P(Arrays, TransposesAFewRowsAndBack) {
   random_source random(16);
-  for (const index_t cols : {127, 128, 256, 301, 4200}) {
+  for (const index_t cols : {127, 128, 129, 301, 4161}) {
     for (index_t rows = 2; rows <= 9; ++rows) {
       const fp4::dims<3> by_row{0, cols + rows % 3, 1};
       const fp4::dims<3> by_column{0, 1, rows};

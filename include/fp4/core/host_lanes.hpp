@@ -30,6 +30,15 @@ FP4_HOST_DEVICE vec<To, N> decode_on_host(const vec<float4_e2m1fn, N>& from) noe
   return result;
 }
 
+/// Whether a lone code becomes a `To` through that table. It keeps a compiler from vectorizing the caller's loop, which
+/// for 32-bit lanes pays only from AVX2 on.
+template <class To>
+#if defined(__x86_64__) && !defined(__AVX2__)
+inline constexpr bool looks_up_one = !target::is_device && is_same<To, float>;
+#else
+inline constexpr bool looks_up_one = false;
+#endif
+
 #if defined(__GNUC__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
 
 template <class Lane, int Bytes>

@@ -7,6 +7,8 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
+inline constexpr i64 longest_short_row = 256;  // in bytes
+
 /// Moves each row in the widest pieces, of `Size` bytes at most, that fit. The last overlaps the one before it.
 /// `Shifted` means that the source starts at a high nibble.
 template <bool Shifted, int Size>
@@ -47,7 +49,7 @@ inline void copy_short_code_rows(place<const float4_e2m1fn> source, i64 source_p
 template <class T>
 void copy_rows(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
                i64 cols) noexcept {
-  if (rows < 4 || bytes_of<T>(cols) > 256) {
+  if (rows < 4 || bytes_of<T>(cols) > longest_short_row) {
     for (i64 row = 0; row < rows; ++row)
       apply_to_run(copy_op<T>{}, source + row * source_pitch, target + row * target_pitch, cols, {}, {});
   } else if constexpr (!is_packed<T>) {

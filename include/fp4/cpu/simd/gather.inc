@@ -9,6 +9,11 @@ inline constexpr i64 most_picks = smaller<i64>(longest_hop, smaller(shuffle_widt
 /// Results that follow one pattern are picked together, and share its comparisons.
 inline constexpr int picks_at_once = 4;
 
+/// The elements from one such result to the next. Among few elements, at least `lanes`, they overlap.
+FP4_SIMD i64 spacing_for(i64 count, i64 lanes) noexcept {
+  return smaller(lanes, (count - lanes) / (picks_at_once - 1));
+}
+
 /// For each byte of a result: which vector it comes from, and from where in that.
 struct pattern {
   alignas(shuffle_width) u8 vector[shuffle_width];
@@ -40,9 +45,8 @@ template <class T>
 FP4_SIMD_ENTRY void gather_run(tag, const u8* source, i64 hop, u8* target, i64 count) noexcept {
   constexpr int size = size_of<T>;
   constexpr int lanes = shuffle_width / size;
-  constexpr int batch = picks_at_once * lanes;
   const i64 picks = absolute(hop);
-  if (picks > most_picks<T> || count <= batch) return portable::gather_run<T>({}, source, hop, target, count);
+  if (picks > most_picks<T> || count <= lanes) return portable::gather_run<T>({}, source, hop, target, count);
 
   // The vectors read run from a result's first element up to the next result's, so the very last element goes alone.
   const int behind = hop < 0 ? static_cast<int>(picks) * lanes - 1 : 0;
@@ -52,10 +56,12 @@ FP4_SIMD_ENTRY void gather_run(tag, const u8* source, i64 hop, u8* target, i64 c
     from.vector[i] = static_cast<u8>(offset / shuffle_width);
     from.byte[i] = static_cast<u8>(offset % shuffle_width);
   }
+  const i64 spacing = spacing_for(count - 1, lanes);
+  const i64 batch = (picks_at_once - 1) * spacing + lanes;
   for (i64 i = 0; i < count - 1; i += batch) {
     const i64 first = smaller(i, count - 1 - batch);
-    from.pick(source + (first * hop - behind) * size, hop * shuffle_width, shuffle_width, picks, target + first * size,
-              shuffle_width);
+    from.pick(source + (first * hop - behind) * size, spacing * hop * size, shuffle_width, picks, target + first * size,
+              spacing * size);
   }
   __builtin_memcpy(target + (count - 1) * size, source + (count - 1) * hop * size, size);
 }
@@ -63,8 +69,8 @@ FP4_SIMD_ENTRY void gather_run(tag, const u8* source, i64 hop, u8* target, i64 c
 template <class T>
 FP4_SIMD_ENTRY void interleave_rows(tag, const u8* source, i64 pitch, i64 rows, u8* target, i64 cols) noexcept {
   constexpr int size = size_of<T>;
-  constexpr int batch = picks_at_once * shuffle_width / size;
-  if (rows > most_picks<T> || cols < batch) return portable::interleave_rows<T>({}, source, pitch, rows, target, cols);
+  constexpr int lanes = shuffle_width / size;
+  if (rows > most_picks<T> || cols < lanes) return portable::interleave_rows<T>({}, source, pitch, rows, target, cols);
 
   // A vector of each row gives `rows` results. The reciprocal divides numbers this small exactly, and vectorizes.
   const int count = static_cast<int>(rows);
@@ -78,10 +84,12 @@ FP4_SIMD_ENTRY void interleave_rows(tag, const u8* source, i64 pitch, i64 rows, 
       from[result].byte[i] = static_cast<u8>(col * size + i % size);
     }
   }
+  const i64 spacing = spacing_for(cols, lanes);
+  const i64 batch = (picks_at_once - 1) * spacing + lanes;
   for (i64 col = 0; col < cols; col += batch) {
     const i64 first = smaller(col, cols - batch) * size;
     for (i64 i = 0; i < rows; ++i)
-      from[i].pick(source + first, shuffle_width, pitch, rows, target + first * rows + i * shuffle_width,
-                   rows * shuffle_width);
+      from[i].pick(source + first, spacing * size, pitch, rows, target + first * rows + i * shuffle_width,
+                   spacing * rows * size);
   }
 }
