@@ -1,4 +1,6 @@
 // Copying elements that lie apart.
+//
+// `Code` is always `float4_e2m1fn`. As a parameter, it spares a file that copies nothing from compiling the loops.
 #pragma once
 
 #include "fp4/cpu/runs.hpp"
@@ -54,24 +56,23 @@ inline void copy_to_every_other_code(place<const float4_e2m1fn> source, place<fl
 }
 
 /// Shuffles move bytes, so codes are spread to one in each byte on the stack, and packed again afterwards.
+template <class Code>
 class spread_stage {
-  using code = float4_e2m1fn;
-
  public:
   /// The length of each of `parts` that fill it, in whole cache lines of codes.
-  static i64 share(i64 parts) noexcept { return capacity / parts & -tile_side<code>; }
+  static i64 share(i64 parts) noexcept { return capacity / parts & -tile_side<Code>; }
 
   /// Without vectors, that costs more than it saves.
   static bool pays() noexcept { return cpu::active_isa() != cpu::isa::portable; }
 
   u8* bytes() noexcept { return stage_.bytes; }
 
-  void read(place<const code> source, i64 at, i64 count) noexcept {
-    apply_to_run(convert_op<u8, code, to_nearest_t>{}, source, stage_.start<u8>() + at, count, {}, {});
+  void read(place<const Code> source, i64 at, i64 count) noexcept {
+    apply_to_run(convert_op<u8, Code, to_nearest_t>{}, source, stage_.template start<u8>() + at, count, {}, {});
   }
 
-  void write(place<code> target, i64 count) noexcept {
-    apply_to_run(convert_op<code, u8, to_nearest_t>{}, stage_.start<const u8>(), target, count, {}, {});
+  void write(place<Code> target, i64 count) noexcept {
+    apply_to_run(convert_op<Code, u8, to_nearest_t>{}, stage_.template start<const u8>(), target, count, {}, {});
   }
 
  private:
@@ -79,11 +80,11 @@ class spread_stage {
   stage<capacity> stage_;
 };
 
-FP4_NOINLINE inline void gather_codes(place<const float4_e2m1fn> source, i64 hop, place<float4_e2m1fn> target,
-                                      i64 count) noexcept {
-  spread_stage in;
-  spread_stage out;
-  const i64 most = spread_stage::share(absolute(hop));
+template <class Code>
+FP4_NOINLINE void gather_codes(place<const Code> source, i64 hop, place<Code> target, i64 count) noexcept {
+  spread_stage<Code> in;
+  spread_stage<Code> out;
+  const i64 most = spread_stage<Code>::share(absolute(hop));
   for (i64 done = 0; done < count; done += most) {
     const i64 piece = smaller(most, count - done);
     const i64 lowest = smaller<i64>((piece - 1) * hop, 0);
@@ -94,14 +95,14 @@ FP4_NOINLINE inline void gather_codes(place<const float4_e2m1fn> source, i64 hop
 }
 
 /// Under an even hop all codes lie in the same half of their bytes, so the bytes are gathered as they are.
-FP4_NOINLINE inline void gather_bytes_of_codes(place<const float4_e2m1fn> source, i64 hop, place<float4_e2m1fn> target,
-                                               i64 count) noexcept {
+template <class Code>
+FP4_NOINLINE void gather_bytes_of_codes(place<const Code> source, i64 hop, place<Code> target, i64 count) noexcept {
   constexpr i64 capacity = 4096;
   stage<capacity> out;
   for (i64 done = 0; done < count; done += capacity) {
     const i64 piece = smaller(capacity, count - done);
     dispatch([&](auto set) { gather_run<u8>(set, (source + done * hop).bytes, hop / 2, out.bytes, piece); });
-    apply_to_run(every_other_op<float4_e2m1fn>{source.nibble}, out.start<const u8>(), target + done, piece, {}, {});
+    apply_to_run(every_other_op<Code>{source.nibble}, out.template start<const u8>(), target + done, piece, {}, {});
   }
 }
 
@@ -109,9 +110,9 @@ FP4_NOINLINE inline void gather_bytes_of_codes(place<const float4_e2m1fn> source
 template <class T>
 FP4_NOINLINE void interleave(place<const T> source, i64 pitch, i64 rows, place<T> target, i64 cols) noexcept {
   if constexpr (is_packed<T>) {
-    spread_stage in;
-    spread_stage out;
-    const i64 most = spread_stage::share(rows);
+    spread_stage<T> in;
+    spread_stage<T> out;
+    const i64 most = spread_stage<T>::share(rows);
     for (i64 done = 0; done < cols; done += most) {
       const i64 piece = smaller(most, cols - done);
       for (i64 row = 0; row < rows; ++row) in.read(source + (row * pitch + done), row * most, piece);
@@ -139,7 +140,7 @@ void copy_line(place<const T> source, i64 source_step, place<T> target, i64 targ
     if (count >= shortest_shuffle) {
       if constexpr (is_packed<T>) {
         if (source_step % 2 == 0) return gather_bytes_of_codes(source, source_step, target, count);
-        if (absolute(source_step) <= longest_hop && spread_stage::pays())
+        if (absolute(source_step) <= longest_hop && spread_stage<T>::pays())
           return gather_codes(source, source_step, target, count);
       } else {
         return dispatch([&](auto set) { gather_run<T>(set, source.bytes, source_step, target.bytes, count); });

@@ -86,7 +86,7 @@ void copy_plane(place<const T> source, place<T> target, axis inner, axis outer) 
     if (inner.step.source == 1)
       return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent);
     if (outer.step.source == 1 && outer.step.target == inner.extent && inner.extent <= longest_hop &&
-        outer.extent >= shortest_shuffle && (!is_packed<T> || spread_stage::pays()))
+        outer.extent >= shortest_shuffle && (!is_packed<T> || spread_stage<T>::pays()))
       return interleave(source, inner.step.source, inner.extent, target, outer.extent);
     if (outer.step.source == 1 && smaller(inner.extent, outer.extent) >= shortest_line)
       return transpose_plane(source, inner.step.source, target, outer.step.target, inner.extent, outer.extent);

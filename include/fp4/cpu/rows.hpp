@@ -33,8 +33,9 @@ void move_short_rows(const u8* source, i64 source_pitch, u8* target, i64 target_
 }
 
 /// For even pitches, under which all rows start alike. The columns that share a byte with a neighbour go apart.
-inline void copy_short_code_rows(place<const float4_e2m1fn> source, i64 source_pitch, place<float4_e2m1fn> target,
-                                 i64 target_pitch, i64 rows, i64 cols) noexcept {
+template <class Code>
+void copy_short_code_rows(place<const Code> source, i64 source_pitch, place<Code> target, i64 target_pitch, i64 rows,
+                          i64 cols) noexcept {
   const i64 first = target.nibble;
   const i64 bytes = (cols - first) / 2;
   if (bytes != 0) {
