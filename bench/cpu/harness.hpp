@@ -57,15 +57,14 @@ T* output() {
 }
 
 template <class T>
-FP4_INLINE fp4::view<T, 2> matrix(T* data, shape size) {
+fp4::view<T, 2> matrix(T* data, shape size) {
   return {data, {size.rows, size.cols}};
 }
 
-FP4_INLINE fp4::view<f4, 2> packed(std::uint8_t* data, shape size) { return {data, {size.rows, size.cols}}; }
+inline fp4::view<f4, 2> packed(std::uint8_t* data, shape size) { return {data, {size.rows, size.cols}}; }
 
 template <class Scheme>
-FP4_INLINE fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales, shape s,
-                                                  fp4::scale_layout layout) {
+fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales, shape s, fp4::scale_layout layout) {
   const fp4::view<typename Scheme::scale_type, 1> own(scales, {fp4::scale_count<Scheme>(s.rows, s.cols, layout)});
   if constexpr (Scheme::has_tensor_scale) {
     static auto global = fp4::tensor_scale::from_amax(10);

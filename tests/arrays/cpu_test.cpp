@@ -52,7 +52,7 @@ TEST_P(Arrays, CopiesRowsOfEveryShortLength) {
 
 TEST_P(Arrays, CopiesAtEverySmallStride) {
   random_source random(15);
-  for (const index_t count : {2, 7, 8, 33, 128, 130, 257, 8300}) {
+  for (const index_t count : {2, 7, 8, 33, 128, 129, 130, 257, 2500, 8300}) {
     for (index_t from = -9; from <= 18; ++from) {
       for (const index_t to : {-1, 1, 2, 3}) {
         if (std::abs(from) > 3 && to != 1) continue;

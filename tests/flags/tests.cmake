@@ -12,8 +12,8 @@ endfunction()
 set(fastest -O3 -ffast-math $<$<BOOL:${FP4_HAS_MARCH_NATIVE}>:-march=native>)
 fp4_add_digest(digest_fast_math ${fastest})
 fp4_add_digest(digest_fast_math_no_simd ${fastest} -DFP4_NO_SIMD)
-# clang's UBSan would leave an uncalled, weak copy of every inlined function.
-fp4_add_digest(digest_unoptimized -O0 -fno-exceptions -fno-rtti -fno-sanitize=all)
+# clang's check of function types would leave an uncalled, weak copy of every inlined function.
+fp4_add_digest(digest_unoptimized -O0 -fno-exceptions -fno-rtti $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 fp4_add_digest(digest_plain)
 add_test(NAME no_weak_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJECT=$<TARGET_OBJECTS:digest_unoptimized>
          -P ${CMAKE_CURRENT_LIST_DIR}/weak_symbols.cmake)

@@ -30,13 +30,12 @@ FP4_HOST_DEVICE vec<To, N> decode_on_host(const vec<float4_e2m1fn, N>& from) noe
   return result;
 }
 
-/// Whether a lone code becomes a `To` through that table. It keeps a compiler from vectorizing the caller's loop, which
-/// for 32-bit lanes pays only from AVX2 on.
-template <class To>
+/// Whether a lone code becomes a float through that table. Arithmetic is quicker only if the caller's loop is
+/// vectorized, and SSE2's four lanes are too few for that. Not inline, since it differs between files.
 #if defined(__x86_64__) && !defined(__AVX2__)
-inline constexpr bool looks_up_one = !target::is_device && is_same<To, float>;
+constexpr bool looks_up_floats = !target::is_device;
 #else
-inline constexpr bool looks_up_one = false;
+constexpr bool looks_up_floats = false;
 #endif
 
 #if defined(__GNUC__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)

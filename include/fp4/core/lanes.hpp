@@ -42,7 +42,7 @@ FP4_HOST_DEVICE constexpr To convert_lane(From from, Rounding rounding) noexcept
   } else if constexpr (is_integer<To>) {
     return convert_to_integer<To, format_of<From>>(bits_of(from), rounding);
   } else {
-    if constexpr (is_fp4<From> && looks_up_one<To>) {
+    if constexpr (is_fp4<From> && is_same<To, float> && looks_up_floats) {
       if (!is_constant_evaluated()) return decode_on_host<To>(from_bits<vec<From, 2>>(bits_of(from)))[0];
     }
     return from_bits<To>(convert_scalar<format_of<To>, format_of<From>>(bits_of(from), rounding));

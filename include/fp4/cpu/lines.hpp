@@ -12,6 +12,14 @@ namespace {
 /// Fewer elements than this do not repay working out a shuffle.
 inline constexpr i64 shortest_shuffle = 128;
 
+/// Whether to shuffle `count` elements that lie `distance` apart on one side. Codes have to be spread to bytes first,
+/// which only vectors repay.
+template <class T>
+bool shuffling_pays(i64 distance, i64 count) noexcept {
+  return distance <= longest_hop && count >= shortest_shuffle &&
+         (!is_packed<T> || cpu::active_isa() != cpu::isa::portable);
+}
+
 /// Codes two steps apart are whole bytes apart, so each of these loops shifts by a constant.
 inline void copy_codes(place<const float4_e2m1fn> source, i64 source_step, place<float4_e2m1fn> target, i64 target_step,
                        i64 count) noexcept {
@@ -45,11 +53,11 @@ inline void copy_codes(place<const float4_e2m1fn> source, i64 source_step, place
 inline void copy_to_every_other_code(place<const float4_e2m1fn> source, place<float4_e2m1fn> target,
                                      i64 count) noexcept {
   using word = vec<u64, 1>;
-  const u64 others = u64{0xF0F0F0F0F0F0F0F0} >> 4 * target.nibble;
-  i64 i = source.nibble;
+  const u64 other_nibbles = u64{0xF0F0F0F0F0F0F0F0} >> 4 * target.nibble;
+  i64 i = source.nibble;  // the words start at a whole byte of the source
   for (; i + 8 <= count; i += 8) {
     const auto codes = reinterpret<u64>(spread_codes(load<float4_e2m1fn_x8>((source + i).bytes)));
-    store(target.bytes + i, word{(load<word>(target.bytes + i)[0] & others) | codes << 4 * target.nibble});
+    store(target.bytes + i, word{(load<word>(target.bytes + i)[0] & other_nibbles) | codes << 4 * target.nibble});
   }
   target.write(source.read());
   for (; i < count; ++i) (target + 2 * i).write((source + i).read());
@@ -60,10 +68,7 @@ template <class Code>
 class spread_stage {
  public:
   /// The length of each of `parts` that fill it, in whole cache lines of codes.
-  static i64 share(i64 parts) noexcept { return capacity / parts & -tile_side<Code>; }
-
-  /// Without vectors, that costs more than it saves.
-  static bool pays() noexcept { return cpu::active_isa() != cpu::isa::portable; }
+  static i64 share(i64 parts) noexcept { return capacity / parts / tile_side<Code> * tile_side<Code>; }
 
   u8* bytes() noexcept { return stage_.bytes; }
 
@@ -87,7 +92,7 @@ FP4_NOINLINE void gather_codes(place<const Code> source, i64 hop, place<Code> ta
   const i64 most = spread_stage<Code>::share(absolute(hop));
   for (i64 done = 0; done < count; done += most) {
     const i64 piece = smaller(most, count - done);
-    const i64 lowest = smaller<i64>((piece - 1) * hop, 0);
+    const i64 lowest = smaller<i64>((piece - 1) * hop, 0);  // under a negative hop, the last element
     in.read(source + (done * hop + lowest), 0, (piece - 1) * absolute(hop) + 1);
     dispatch([&](auto set) { gather_run<u8>(set, in.bytes() - lowest, hop, out.bytes(), piece); });
     out.write(target + done, piece);
@@ -124,34 +129,42 @@ FP4_NOINLINE void interleave(place<const T> source, i64 pitch, i64 rows, place<T
   }
 }
 
+/// Copies elements that lie `hop` apart to contiguous ones in vectors, or returns false if that would be slower.
+template <class T>
+bool gather_line(place<const T> source, i64 hop, place<T> target, i64 count) noexcept {
+  if (count < 32) return false;
+  if (hop == 0) {
+    apply_to_run(fill_op<T>{{}, source.read()}, {target.bytes, target.nibble}, target, count, {}, {});
+    return true;
+  }
+  if constexpr (sizeof(T) <= 4) {
+    if (hop == 2) {
+      // The last element goes alone, since the source may end with it.
+      apply_to_run(every_other_op<T>{source.nibble}, {source.bytes, 0}, target, count - 1, {}, {});
+      (target + (count - 1)).write((source + 2 * (count - 1)).read());
+      return true;
+    }
+  }
+  const bool by_whole_bytes = is_packed<T> && hop % 2 == 0;
+  if (!shuffling_pays<T>(absolute(by_whole_bytes ? hop / 2 : hop), count)) return false;
+  if constexpr (is_packed<T>) {
+    (by_whole_bytes ? gather_bytes_of_codes<T> : gather_codes<T>)(source, hop, target, count);
+  } else {
+    dispatch([&](auto set) { gather_run<T>(set, source.bytes, hop, target.bytes, count); });
+  }
+  return true;
+}
+
 /// Copies `count` elements, which is above 0, with any step between them.
 template <class T>
 void copy_line(place<const T> source, i64 source_step, place<T> target, i64 target_step, i64 count) noexcept {
-  if (target_step == 1 && count >= 32) {
-    if (source_step == 0)
-      return apply_to_run(fill_op<T>{{}, source.read()}, {target.bytes, target.nibble}, target, count, {}, {});
-    if constexpr (sizeof(T) <= 4) {
-      if (source_step == 2) {
-        // The last element goes alone, since the source may end with it.
-        apply_to_run(every_other_op<T>{source.nibble}, {source.bytes, 0}, target, count - 1, {}, {});
-        return (target + (count - 1)).write((source + 2 * (count - 1)).read());
-      }
-    }
-    if (count >= shortest_shuffle) {
-      if constexpr (is_packed<T>) {
-        if (source_step % 2 == 0) return gather_bytes_of_codes(source, source_step, target, count);
-        if (absolute(source_step) <= longest_hop && spread_stage<T>::pays())
-          return gather_codes(source, source_step, target, count);
-      } else {
-        return dispatch([&](auto set) { gather_run<T>(set, source.bytes, source_step, target.bytes, count); });
-      }
-    }
-  }
-  if constexpr (is_packed<T>) {
-    if (source_step == 1 && target_step == 2) return copy_to_every_other_code(source, target, count);
-    copy_codes(source, source_step, target, target_step, count);
-  } else {
+  if (target_step == 1 && gather_line(source, source_step, target, count)) return;
+  if constexpr (!is_packed<T>) {
     portable::copy_each<T>(source.bytes, source_step, target.bytes, target_step, count);
+  } else if (source_step == 1 && target_step == 2) {
+    copy_to_every_other_code(source, target, count);
+  } else {
+    copy_codes(source, source_step, target, target_step, count);
   }
 }
 

@@ -79,14 +79,13 @@ void transpose_plane(place<const T> source, i64 source_pitch, place<T> target, i
 }
 
 template <class T>
-void copy_plane(place<const T> source, place<T> target, axis inner, axis outer) noexcept {
+void copy_plane(place<const T> source, place<T> target, axis inner, axis outer, traffic hint = {}) noexcept {
   if (outer.extent > 1 && absolute(outer.step.target) < absolute(inner.step.target))
-    return copy_plane(source, target, outer, inner);
+    return copy_plane(source, target, outer, inner, hint);
   if (inner.step.target == 1) {
     if (inner.step.source == 1)
-      return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent);
-    if (outer.step.source == 1 && outer.step.target == inner.extent && inner.extent <= longest_hop &&
-        outer.extent >= shortest_shuffle && (!is_packed<T> || spread_stage<T>::pays()))
+      return copy_rows(source, outer.step.source, target, outer.step.target, outer.extent, inner.extent, hint);
+    if (outer.step.source == 1 && outer.step.target == inner.extent && shuffling_pays<T>(inner.extent, outer.extent))
       return interleave(source, inner.step.source, inner.extent, target, outer.extent);
     if (outer.step.source == 1 && smaller(inner.extent, outer.extent) >= shortest_line)
       return transpose_plane(source, inner.step.source, target, outer.step.target, inner.extent, outer.extent);

@@ -82,16 +82,14 @@ template <class Op>
 void apply_to_plane(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, axis inner,
                     axis outer, i64 index, traffic hint) noexcept {
   using to = typename Op::to;
-  // A copy of codes has loops of its own for short rows, which need no stack.
-  constexpr i64 long_enough = is_same<Op, copy_op<float4_e2m1fn>> ? 2 * longest_short_row : shortest_run;
-  if (inner.step.source == 1 && inner.step.target == 1 && (inner.extent >= long_enough || outer.extent < 4)) {
+  if constexpr (is_same<Op, copy_op<to>>) {
+    copy_plane(source, target, inner, outer, hint);
+  } else if (inner.step.source == 1 && inner.step.target == 1 && (inner.extent >= shortest_run || outer.extent < 4)) {
     for (i64 row = 0; row < outer.extent; ++row) {
       const offsets at = outer.step * row;
       apply_to_run(op, source + at.source, target + at.target, inner.extent, {index + at.index, inner.step.index},
                    hint);
     }
-  } else if constexpr (is_same<Op, copy_op<to>>) {
-    copy_plane(source, target, inner, outer);
   } else if constexpr (is_same<Op, fill_op<to>>) {
     const auto row = vec<to, shortest_run>::filled(op.value);
     copy_plane<to>({reinterpret_cast<const u8*>(&row), 0}, target,

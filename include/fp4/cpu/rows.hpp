@@ -1,4 +1,4 @@
-// Copying rows that are too short for a call each.
+// Copying rows that are too short for a call each. `Code` is as in lines.hpp.
 #pragma once
 
 #include "fp4/cpu/lines.hpp"
@@ -6,8 +6,6 @@
 FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
-
-inline constexpr i64 longest_short_row = 256;  // in bytes
 
 /// Moves each row in the widest pieces, of `Size` bytes at most, that fit. The last overlaps the one before it.
 /// `Shifted` means that the source starts at a high nibble.
@@ -48,11 +46,11 @@ void copy_short_code_rows(place<const Code> source, i64 source_pitch, place<Code
 
 /// Copies `rows` rows of `cols` contiguous elements. Both are above 0.
 template <class T>
-void copy_rows(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows,
-               i64 cols) noexcept {
-  if (rows < 4 || bytes_of<T>(cols) > longest_short_row) {
+void copy_rows(place<const T> source, i64 source_pitch, place<T> target, i64 target_pitch, i64 rows, i64 cols,
+               traffic hint = {}) noexcept {
+  if (rows < 4 || bytes_of<T>(cols) > 256) {
     for (i64 row = 0; row < rows; ++row)
-      apply_to_run(copy_op<T>{}, source + row * source_pitch, target + row * target_pitch, cols, {}, {});
+      apply_to_run(copy_op<T>{}, source + row * source_pitch, target + row * target_pitch, cols, {}, hint);
   } else if constexpr (!is_packed<T>) {
     move_short_rows<false, 32>(source.bytes, bytes_of<T>(source_pitch), target.bytes, bytes_of<T>(target_pitch), rows,
                                bytes_of<T>(cols));
