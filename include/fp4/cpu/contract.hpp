@@ -6,8 +6,9 @@
 //   convert_run     an element-wise operation on an even number of contiguous elements
 //   runs_differ     whether two runs of codes differ
 //   transpose_tile  a square of `tile_side` elements
-//   gather_run      elements that lie `hop` apart, which is not 0, to contiguous ones; it may read the bytes between
-//   them interleave_rows  a few rows, to their dense transpose finite_amax     the largest finite magnitude of a run
+//   gather_run      elements that lie a nonzero `hop` apart, to contiguous ones; it may read the bytes between them
+//   interleave_rows  a few rows, to their dense transpose
+//   finite_amax     the largest finite magnitude of a run
 //   quantize_run    a run of blocks, the last of which may be short, to contiguous codes and scales
 //   dequantize_run  the reverse
 //   quantize_columns, dequantize_columns  the same for `column_blocks`
