@@ -30,6 +30,12 @@ TEST_P(Matvec, FitsTheDocumentedStack) {
     const auto sliced = fp4::quantize<fp4::mxfp4>(x.view().slice(1, 0, 301, 3), recipe::min_error);
     fp4::host_array<float, 2> out({5, 301});
     ok &= fp4::matvec(w.view(), x.view().slice(0, 0, 5).slice(1, 0, 300), out.view()).ok();
+    // The deepest calls: a batch, with codes that have to be gathered.
+    fp4::host_array<fp4::float4_e2m1fn, 2> spaced({301, 900});
+    fp4::host_array<fp4::float8_e8m0fnu, 1> scales({fp4::scale_count<fp4::mxfp4>(301, 300)});
+    const fp4::mxfp4_view strided(spaced.view().slice(1, 0, 900, 3), scales.view());
+    ok &= fp4::copy(w.view(), strided).ok();
+    ok &= fp4::matvec(strided, x.view().slice(0, 0, 5).slice(1, 0, 300), out.view()).ok();
     *static_cast<float*>(result) = ok ? out(4, 300) + fp4::dequantize<float>(sliced.view())(0, 0) : 0;
     return nullptr;
   };

@@ -70,7 +70,7 @@ class column_tile {
 
 /// Calls `body(staged, tile)` for tiles that cover a matrix. A thread gets whole rows.
 template <class Scheme, class T, class Body>
-FP4_NOINLINE void for_each_column_tile(const view<T, 2>& wide, bool may_split, Body body) noexcept {
+void for_each_column_tile(const view<T, 2>& wide, bool may_split, Body body) noexcept {
   constexpr i64 side = column_tile<Scheme>::side;
   split_among_threads(wide.extent(0), side, may_split ? wide.size() : 0, ranges::share_bytes, [&](i64 begin, i64 end) {
     column_tile<Scheme> staged;

@@ -52,8 +52,9 @@ class matvec_worker {
   }
 
  private:
+  /// Out of line, so that its stage is not on the stack while `add_strip` gathers codes.
   template <class In>
-  void prepare(const view<In, 2>& in) noexcept {
+  FP4_NOINLINE void prepare(const view<In, 2>& in) noexcept {
     using lane = lane_t<format_of<In>>;
     const i64 count = in.extent(1);
     const i64 padded = divide_up(count, panel_granule) * panel_granule;

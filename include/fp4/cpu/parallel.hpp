@@ -18,9 +18,11 @@ enum class ranges { independent, share_bytes };
 /// Calls `body(begin, end)` for ranges that cover 0 to `extent` and start at multiples of `granule`. `element_count`
 /// is the work in all of them. Ranges that may share a byte, the last and the first among them, never run together.
 /// Other threads get the default FPU modes; the caller sees to its own.
+///
+/// Out of line, or the stages in `body` could join the user's frame and stay on the stack under their next call.
 template <class Body>
-void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count,
-                         [[maybe_unused]] ranges kind, Body body) {
+FP4_NOINLINE void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count,
+                                      [[maybe_unused]] ranges kind, Body body) {
 #if defined(_OPENMP)
   constexpr i64 least_per_thread = 1 << 19;  // tens of microseconds, against a few to wake a thread
   if (element_count >= 2 * least_per_thread && omp_in_parallel() == 0) {
