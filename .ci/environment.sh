@@ -1,5 +1,8 @@
-# What .ci/run and .ci/toolchains share: installing tools, and running the host tests with one compiler.
+# What .ci/run, .ci/tidy and .ci/toolchains share: installing tools, and testing with one compiler.
 tools=${FP4_TOOLS:-$HOME/.cache/fp4-tools}
+new_cuda=$tools/cuda13.5/nvidia/cu13
+simulator=../shared/ptxsim/run
+export CMAKE_GENERATOR=Ninja
 
 install_debian() {
   dpkg --status "$@" > /dev/null 2>&1 && return
@@ -16,18 +19,29 @@ install_conda() {
   touch "$prefix/complete"
 }
 
+# NVIDIA's own packages of nvcc 13.5, into $new_cuda. They lack the names that a linker looks for.
+install_new_cuda() {
+  [[ -f $new_cuda/complete ]] && return
+  python3 -m pip install --quiet --upgrade --target "$tools/cuda13.5" nvidia-cuda-cccl \
+    nvidia-cuda-{nvcc,runtime,nvrtc,cuobjdump,nvdisasm}'==13.5.*'
+  ln -sfn lib "$new_cuda/lib64"
+  for library in cudart nvrtc; do ln -sf "lib$library.so.13" "$new_cuda/lib/lib$library.so"; done
+  touch "$new_cuda/complete"
+}
+
 # host_tests NAME COMPILER CMAKE_OPTION...: GoogleTest is built from Debian's sources, since it must match the compiler.
 host_tests() {
   local folder=build/$1 compiler=$2
   shift 2
-  cmake -S . -B "$folder" -G Ninja -DCMAKE_CXX_COMPILER="$compiler" -DFP4_BUILD_TESTS=ON -DFP4_WITH_CUDA=OFF \
+  cmake -S . -B "$folder" -DCMAKE_CXX_COMPILER="$compiler" -DFP4_BUILD_TESTS=ON -DFP4_WITH_CUDA=OFF \
     -DFP4_WARNINGS_AS_ERRORS=ON -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=/usr/src/googletest -DBUILD_GMOCK=OFF \
-    -DCMAKE_CXX_SCAN_FOR_MODULES=OFF --no-warn-unused-cli "$@"
+    --no-warn-unused-cli "$@"
   cmake --build "$folder" --target host_tests -j 2
   ctest --test-dir "$folder" --label-regex host --output-on-failure -j 2
 }
 
-aarch64_tests() {
-  host_tests aarch64 aarch64-linux-gnu-g++ -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_FLAGS=-O2 \
-    "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;/usr/aarch64-linux-gnu"
+# simulate ARCH FOLDER: the device tests of a build, none of which may skip.
+simulate() {
+  "$simulator" --arch "$1" ctest --test-dir "$2" --label-regex device --output-on-failure -j 2 | tee build/device.log
+  ! grep -q Skipped build/device.log
 }

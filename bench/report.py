@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Reruns the comparisons and rewrites the tables and the plot of docs/performance.md.
 
-    bench/report.py cpu instructions gpu
+    bench/report.py cpu casts instructions
+    bench/report.py gpu --from report.md
 
 Each word names a section. `gaps` only prints the CPU's cases that are furthest from a peer and from the limit.
-`--from FILE` takes a benchmark's saved output instead of running it.
+`--from FILE` takes a benchmark's saved output instead of running it; for `gpu` that is the GPU kit's report.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/performance.md"
-PEERS = ["cuda_fp4.h", "CUTLASS", "plain C++", "ggml", "cuBLAS bf16"]
+PEERS = ["cuda_fp4.h", "CUTLASS", "plain C++", "ggml"]
 
 # G elements/s by case and contender. A case is "<operation>/<size>".
 Rates = dict[str, dict[str, float]]
@@ -109,14 +110,14 @@ def size_tables(rates: Rates) -> str:
 
 def build_tables(rates: Rates) -> str:
     text = variants(rates, "100x1024", "builds", ["clang", "from .cu", "single header"]).replace("builds: ", "")
-    names = ["fp4", "fp4 x2", "fp4 x32", "plain C++", "cuda_fp4.h", "CUTLASS"]
+    names = ["fp4", "fp4 x2", "fp4 x8", "fp4 x32", "plain C++", "cuda_fp4.h", "CUTLASS"]
     rows = [
         [f"{op.removeprefix('cast loop ')}, {flags}", *(figure(r[name]) if name in r else "" for name in names)]
         for flags in ("-O2", "-O3 native")
         for op in operations(rates, flags, "cast loop")
         for r in [rates[f"{op}/{flags}"]]
     ]
-    return text + table(["A loop of casts", "one number", "`_x2`", "`_x32`", *names[3:]], rows)
+    return text + table(["A loop of casts", "one number", "`_x2`", "`_x8`", "`_x32`", *names[4:]], rows)
 
 
 def cpu_section(rates: Rates) -> str:
@@ -139,30 +140,6 @@ def gaps(rates: Rates) -> str:
     return "\n".join(lines + [f"{ratio:.1%} of the limit: {case}/{name}" for ratio, case, name in sorted(shares)[:50]])
 
 
-def gpu_section(rates: Rates) -> str:
-    rows = []
-    for op in operations(rates, "16384x16384", "convert [^,]*/|copy|quantize|dequantize|dynamic"):
-        large = rates[f"{op}/16384x16384"]
-        rows.append(
-            [
-                op,
-                share(large),
-                share(large, "fp4 swizzled"),
-                share(rates[f"{op}/4096x4096"]),
-                share(rates[f"{op}/10007x9999"]),
-                lead(large),
-            ]
-        )
-    text = table(["", "16384x16384", "swizzled", "4096x4096", "10007x9999", "Lead at 16384x16384"], rows)
-    names = ["fp4", "fp4 float", "fp4 swizzled", "fp4 batch of 8"]
-    rows = [
-        [case.replace("/", ", "), *(share(r, name) for name in names), lead(r)]
-        for case, r in rates.items()
-        if "matvec" in case
-    ]
-    return text + table(["", "bf16 input", "float input", "swizzled", "batch of 8", "Lead"], rows)
-
-
 def plot(rates: Rates) -> str:
     """Bars for fp4 and the best peer, as shares of the limit, for the conversions in cache."""
     cases = [(op, rates[f"{op}/256x256"]) for op in operations(rates, "256x256", "convert (?!.*(double|e5m2))")]
@@ -181,35 +158,44 @@ def plot(rates: Rates) -> str:
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n' + "\n".join(parts) + "\n</svg>\n"
 
 
+def script_output(name: str, *arguments: str) -> str:
+    command = [sys.executable, str(ROOT / "bench/instructions" / name), *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def cpu_rates(saved: Path | None) -> tuple[str, Rates]:
+    """The instruction set, and the rates."""
+    output = saved.read_text() if saved else run("bench_cpu")
+    if not (rates := parse(output)):
+        sys.exit(f"bench_cpu measured nothing: {output}")
+    return output.splitlines()[0].removeprefix("# "), rates
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "instructions", "gaps"])
+    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "casts", "instructions", "gaps"])
     parser.add_argument("--from", dest="saved", type=Path)
     parser.add_argument("--cutlass", help="CUTLASS's include folder, for the instruction counts")
     options = parser.parse_args()
 
     for section in options.sections:
-        if section == "instructions":
-            command = [
-                sys.executable,
-                str(ROOT / "bench/instructions/count.py"),
-                *(["--cutlass", options.cutlass] if options.cutlass else []),
-            ]
-            text = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip() + "\n\n"
+        if section == "gaps":
+            print(gaps(cpu_rates(options.saved)[1]))
+            continue
+        if section == "casts":
+            text = script_output("casts.py", "--lanes", "2", "16")
+        elif section == "instructions":
+            text = script_output("count.py", *(["--cutlass", options.cutlass] if options.cutlass else []))
+        elif section == "gpu":
+            text = options.saved.read_text() if options.saved else run("bench_gpu")
+            if not text.startswith("These ran on") or "too small" in text:
+                sys.exit(f"That has no GPU times:\n{text}")
         else:
-            program = "bench_gpu" if section == "gpu" else "bench_cpu"
-            output = options.saved.read_text() if options.saved else run(program)
-            if not (rates := parse(output)):
-                sys.exit(f"{program} measured nothing: {output}")
-            if section == "gaps":
-                print(gaps(rates))
-                continue
-            text = f"These ran on {output.splitlines()[0].removeprefix('# ')}.\n\n"
-            text += cpu_section(rates) if section == "cpu" else gpu_section(rates)
-            if section == "cpu":
-                (ROOT / "docs/performance.svg").write_text(plot(rates))
+            isa, rates = cpu_rates(options.saved)
+            text = f"These ran on {isa}.\n\n{cpu_section(rates)}"
+            (ROOT / "docs/performance.svg").write_text(plot(rates))
         before, rest = PAGE.read_text().split(f"<!-- {section} -->\n")
-        PAGE.write_text(f"{before}<!-- {section} -->\n{text}{rest[rest.index('<!-- end -->') :]}")
+        PAGE.write_text(f"{before}<!-- {section} -->\n{text.strip()}\n\n{rest[rest.index('<!-- end -->') :]}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 #
 # -DHEADERS=core.hpp gives only the value types, and -DHEADERS=kernel.hpp all that a kernel can call. It takes a list,
 # so -DHEADERS="fp4.hpp;interop/gguf.hpp" adds an opt-in header.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 if(NOT OUT)
   message(FATAL_ERROR "Name the file to write: cmake -DOUT=<file> -P cmake/amalgamate.cmake")

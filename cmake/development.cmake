@@ -5,9 +5,9 @@ include(FetchContent)
 option(FP4_WITH_CUDA "Build the CUDA tests, examples and benchmarks if there is a CUDA compiler" ON)
 option(FP4_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
-if(NOT CMAKE_CXX_STANDARD)
-  set(CMAKE_CXX_STANDARD 17)
-endif()
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
 set(fp4_cuda OFF)
@@ -20,7 +20,7 @@ if(FP4_WITH_CUDA AND CMAKE_CUDA_COMPILER)
     # One target for each device path. The driver compiles the PTX for the GPU at hand.
     set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual 90-virtual 100a-virtual)
   endif()
-  set(CMAKE_CUDA_STANDARD 17)
+  set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
@@ -52,13 +52,30 @@ function(fp4_add_executable name)
   target_link_libraries(${name} PRIVATE fp4::fp4 fp4_warnings)
 endfunction()
 
+if(FP4_BUILD_GPU_KIT)
+  if(NOT fp4_cuda OR NOT FP4_BUILD_TESTS)
+    message(FATAL_ERROR "The GPU kit needs a CUDA compiler and FP4_BUILD_TESTS")
+  endif()
+  add_custom_target(gpu_kit VERBATIM COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --component gpu_kit --strip
+                                             --prefix ${PROJECT_BINARY_DIR}/fp4-gpu-kit)
+endif()
+
+# Puts a program in a folder of the GPU kit, which must run with only the driver and the toolkit.
+function(fp4_add_to_gpu_kit target folder)
+  if(FP4_BUILD_GPU_KIT)
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc)
+    install(TARGETS ${target} DESTINATION ${folder} COMPONENT gpu_kit EXCLUDE_FROM_ALL)
+    add_dependencies(gpu_kit ${target})
+  endif()
+endfunction()
+
 file(GLOB_RECURSE fp4_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*)
 set(fp4_single_dir ${PROJECT_BINARY_DIR}/single)
 add_custom_command(OUTPUT ${fp4_single_dir}/fp4/fp4.hpp DEPENDS ${fp4_headers} ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DOUT=${fp4_single_dir}/fp4/fp4.hpp "-DHEADERS=fp4.hpp$<SEMICOLON>ostream.hpp"
+                   COMMAND ${CMAKE_COMMAND} -DOUT=${fp4_single_dir}/fp4/fp4.hpp "-DHEADERS=fp4.hpp$<SEMICOLON>ostream.hpp$<SEMICOLON>format.hpp"
                            -P ${PROJECT_SOURCE_DIR}/cmake/amalgamate.cmake)
 add_custom_target(single_header DEPENDS ${fp4_single_dir}/fp4/fp4.hpp)
-foreach(name core ostream)
+foreach(name core format ostream)
   file(CONFIGURE OUTPUT ${fp4_single_dir}/fp4/${name}.hpp CONTENT "#include \"fp4.hpp\"\n")
 endforeach()
 

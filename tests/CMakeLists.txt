@@ -1,6 +1,6 @@
 # Labels: `host` and `device` are the unit tests, `build` runs compilers, and `sweep` takes a minute or two.
 set(INSTALL_GTEST OFF)
-FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON
+FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.18.0 GIT_SHALLOW ON
                      FIND_PACKAGE_ARGS NAMES GTest)
 FetchContent_MakeAvailable(googletest)
 
@@ -25,6 +25,9 @@ function(fp4_add_test name label)
   target_link_libraries(${name}_test PRIVATE fp4_test_support)
   if(label STREQUAL "host" AND OpenMP_CXX_FOUND)
     target_link_libraries(${name}_test PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  if(label STREQUAL "device")
+    fp4_add_to_gpu_kit(${name}_test tests)
   endif()
   add_dependencies(${label}_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
@@ -53,11 +56,14 @@ if(fp4_cuda)
   target_link_libraries(oldest_target PRIVATE fp4::fp4 fp4_warnings)
   set_target_properties(oldest_target PROPERTIES CUDA_ARCHITECTURES 75)
   fp4_add_test(core_device device core/device_test.cu)
+  fp4_add_test(cast_device device core/device_cast_test.cu)
   fp4_add_test(arrays_device device arrays/gpu_test.cu)
   fp4_add_test(blocks_device device blocks/gpu_test.cu $<TARGET_OBJECTS:oldest_target>)
   fp4_add_test(matvec_device device blocks/matvec_gpu_test.cu)
+  install(DIRECTORY data DESTINATION . COMPONENT gpu_kit EXCLUDE_FROM_ALL)
   set(fast_math $<$<CUDA_COMPILER_ID:NVIDIA>:--use_fast_math>)
   target_compile_options(blocks_device_test PRIVATE ${fast_math})
+  target_compile_options(cast_device_test PRIVATE ${fast_math})
   target_compile_options(core_device_test PRIVATE ${fast_math})
   target_compile_definitions(core_device_test PRIVATE __CUDA_NO_HALF_OPERATORS__ __CUDA_NO_HALF_CONVERSIONS__
                              __CUDA_NO_HALF2_OPERATORS__ __CUDA_NO_BFLOAT16_CONVERSIONS__)

@@ -75,10 +75,9 @@ void add_other_forms(const std::string& type, shape size) {
        {"fp4 misaligned", ours(size, [=](shape s) { return fp4::convert(x(s, 1), packed(output<uint8_t>() + 1, s)); })},
        {"fp4 sliced", ours(size, [=](shape s) { return fp4::convert(inner(x(s), 1), inner(out(s), 1)); })},
        {"fp4 transposed", ours(size, [=](shape s) { return fp4::convert(x(s).transpose(0, 1), out(flipped(s))); })},
-       {"fp4 strided", ours({size.rows, size.cols / 2},
-                            [=](shape s) {
-                              return fp4::convert(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2), out(s));
-                            })},
+       {"fp4 strided",
+        ours({size.rows, size.cols / 2},
+             [=](shape s) { return fp4::convert(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2), out(s)); })},
        {"fp4 toward zero", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::toward_zero); })},
        {"fp4 downward", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::downward); })},
        {"fp4 upward", ours(size, [=](shape s) { return fp4::convert(x(s), out(s), fp4::upward); })},
@@ -105,18 +104,15 @@ void add_copies(shape size) {
        {"fp4 shifted", ours(size, [=](shape s) { return fp4::copy(in(s, 1), out(s)); })},
        {"fp4 transposed", ours(size, [=](shape s) { return fp4::copy(in(s).transpose(0, 1), out(flipped(s))); })},
        {"fp4 sliced", ours({size.rows, size.cols - 2},
-                           [=](shape s) {
-                             return fp4::copy(inner(in({s.rows, s.cols + 2}), 1), out(s));
-                           })},
+                           [=](shape s) { return fp4::copy(inner(in({s.rows, s.cols + 2}), 1), out(s)); })},
        {"fp4 reversed",
         ours(size,
              [=](shape s) {
                return fp4::copy(fp4::view<f4, 2>(input<uint8_t>(), {s.rows, s.cols}, {s.cols, -1}, s.cols - 1), out(s));
              })},
-       {"fp4 stride 3", ours({size.rows, size.cols / 3},
-                             [=](shape s) {
-                               return fp4::copy(in({s.rows, 3 * s.cols}).slice(1, 0, 3 * s.cols, 3), out(s));
-                             })},
+       {"fp4 stride 3",
+        ours({size.rows, size.cols / 3},
+             [=](shape s) { return fp4::copy(in({s.rows, 3 * s.cols}).slice(1, 0, 3 * s.cols, 3), out(s)); })},
        {"fp4 trunc", ours(size, [=](shape s) { return fp4::trunc(in(s), out(s)); })},
        {"fp4 fill", ours(size, [=](shape s) { return fp4::fill(out(s), f4(1)); })},
        {"fp4 equal", ours(size, [=](shape s) -> fp4::status { return fp4::equal(in(s), in(s)); })}});

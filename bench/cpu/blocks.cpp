@@ -35,22 +35,21 @@ void add_quantize(const std::string& name, shape size) {
           {"fp4 swizzled",
            ours(size,
                 [=](shape s) { return fp4::quantize_with_scale(x(s), target<Scheme>(s, scale_layout::swizzled)); })},
-          {"fp4 strided",
-           ours(
-               {size.rows, (size.cols + 1) / 2},
-               [=](shape s) {
-                 return fp4::quantize_with_scale(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2), target<Scheme>(s));
-               })},
+          {"fp4 strided", ours({size.rows, (size.cols + 1) / 2},
+                               [=](shape s) {
+                                 return fp4::quantize_with_scale(x({s.rows, 2 * s.cols}).slice(1, 0, 2 * s.cols, 2),
+                                                                 target<Scheme>(s));
+                               })},
           {"fp4 stochastic", ours(size,
                                   [=](shape s) {
                                     return fp4::quantize_with_scale(x(s), target<Scheme>(s), recipe::standard,
                                                                     fp4::stochastic_seed(1));
                                   })},
-          {"fp4 transposed",
-           ours(size,
-                [=](shape s) {
-                  return fp4::quantize_with_scale(x({s.cols, s.rows}).transpose(0, 1), target<Scheme>(s));
-                })},
+          {"fp4 transposed", ours(size,
+                                  [=](shape s) {
+                                    return fp4::quantize_with_scale(x({s.cols, s.rows}).transpose(0, 1),
+                                                                    target<Scheme>(s));
+                                  })},
           {"fp4 owning", ours(size, [=](shape s) { return fp4::quantize<Scheme>(x(s)).view().validity(); })}};
   const auto add_recipe = [&](const std::string& label, auto chosen) {
     quantizers.emplace_back(
@@ -71,10 +70,9 @@ void add_quantize(const std::string& name, shape size) {
       contenders{
           {"fp4 swizzled",
            ours(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s, scale_layout::swizzled), y(s)); })},
-          {"fp4 transposed", ours(size,
-                                  [=](shape s) {
-                                    return fp4::dequantize(source<Scheme>(s), y({s.cols, s.rows}).transpose(0, 1));
-                                  })},
+          {"fp4 transposed",
+           ours(size,
+                [=](shape s) { return fp4::dequantize(source<Scheme>(s), y({s.cols, s.rows}).transpose(0, 1)); })},
           {"fp4 owning", ours(size, [=](shape s) { return fp4::dequantize<T>(source<Scheme>(s)).view().validity(); })},
           {"fp4 misaligned",
            ours(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s), y(s, 16 / sizeof(T))); })}};

@@ -4,13 +4,13 @@
 
 void add_build_cases() {
   const std::vector<std::pair<const char*, const way_call*>> builds = {
-    {"limit", way_plain()},
-    {"fp4 single header", way_single_header()},
+      {"limit", way_plain()},
+      {"fp4 single header", way_single_header()},
 #if defined(WITH_CLANG_BUILD)
-    {"fp4 clang", way_clang()},
+      {"fp4 clang", way_clang()},
 #endif
 #if defined(WITH_CUDA_FP4)
-    {"fp4 from .cu", way_cuda()},
+      {"fp4 from .cu", way_cuda()},
 #endif
   };
   for (const shape size : {shape{1, 1000}, shape{100, 1024}, shape{10'000, 10'000}}) {

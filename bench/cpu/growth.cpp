@@ -54,9 +54,8 @@ void add_growth_cases() {
     return fp4::copy(w.qdata().transpose(0, 1), packed(output<uint8_t>(), {s.cols, s.rows}));
   });
   add_growth("quantize", [](shape s, auto x, auto) { return fp4::quantize(x, new_tensor(s)); });
-  add_growth("quantize, transposed", [](shape s, auto x, auto) {
-    return fp4::quantize(x.transpose(0, 1), new_tensor({s.cols, s.rows}));
-  });
+  add_growth("quantize, transposed",
+             [](shape s, auto x, auto) { return fp4::quantize(x.transpose(0, 1), new_tensor({s.cols, s.rows})); });
   add_growth("dequantize", [](shape s, auto, auto w) { return fp4::dequantize(w, matrix(output<bfloat16>(), s)); });
   add_growth("matvec", [](shape s, auto x, auto w) {
     return fp4::matvec(w, x[0], fp4::view<float, 1>(output<float>(), {s.rows}));

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "cpu/loops.hpp"
-#include "ratios.hpp"
+#include "cpu/ratios.hpp"
 
 using f4 = fp4::float4_e2m1fn;
 using fp4::index_t;
@@ -17,7 +17,7 @@ inline constexpr index_t most_elements = 101'000'000;
 template <class T>
 T* ordinary_pages(index_t count) {
   const auto size = static_cast<std::size_t>(count) * sizeof(T);
-  return static_cast<T*>(std::memset(::operator new (size, std::align_val_t{4096}), 0, size));
+  return static_cast<T*>(std::memset(::operator new(size, std::align_val_t{4096}), 0, size));
 }
 
 /// Each buffer starts elsewhere in a page, so that loads do not alias stores by accident.

@@ -88,7 +88,9 @@ struct with_vec_cast {
 template <class To, class From>
 void add_vec_loops(std::map<std::string, loop>& loops) {
   loops["fp4 x2"] = convert_vecs<with_vec_cast, To, From, 2>;
+  loops["fp4 x4"] = convert_vecs<with_vec_cast, To, From, 4>;
   loops["fp4 x8"] = convert_vecs<with_vec_cast, To, From, 8>;
+  loops["fp4 x16"] = convert_vecs<with_vec_cast, To, From, 16>;
   loops["fp4 x32"] = convert_vecs<with_vec_cast, To, From, 32>;
 #if defined(WITH_CUDA_FP4)
   loops["cuda_fp4.h"] = convert_vecs<with_cuda, To, From, 2>;

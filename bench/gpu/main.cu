@@ -1,12 +1,14 @@
 // Times the launchers with CUDA events, beside cuda_fp4.h, CUTLASS if it was found, cuBLAS, and a device-to-device copy
-// that moves as many bytes in all.
+// that moves as many bytes in all. It prints Markdown.
+//
+// With `--small` it only shows that every case runs: tiny shapes, one round, and no cuBLAS.
 #include <cublas_v2.h>
 
 #include <fp4/fp4.hpp>
 #include <tuple>
 
+#include "gpu/harness.cuh"
 #include "gpu/peer_kernels.cuh"
-#include "ratios.hpp"
 
 namespace {
 
@@ -15,14 +17,9 @@ using bf16 = fp4::bfloat16;
 using fp4::index_t;
 using fp4::scale_layout;
 
-void must(cudaError_t code) {
-  ::must(code == cudaSuccess ? fp4::status{} : fp4::status::failure(cudaGetErrorString(code)));
-}
-using ::must;
-
-/// Successive calls take different parts of each buffer, so that none finds its data in the L2 cache.
-constexpr index_t buffer_bytes = index_t{1} << 31;
 struct {
+  bool small;
+  index_t buffer_bytes;
   std::uint8_t* wide;
   std::uint8_t* codes;
   std::uint8_t* scales;
@@ -42,53 +39,26 @@ __global__ void randomize(T* data, index_t count, unsigned low, unsigned spread)
   }
 }
 
-/// Times a graph of calls to `body(first_element)`, which leaves out the host's part of a launch.
-template <class T, class Body>
-auto timed(index_t count, Body body) {
-  return [=](benchmark::State& state) {
-    const index_t spacing = (count + 0xFFFFF) / 0x80000 * 0x80000;
-    const index_t slots = std::max<index_t>(buffer_bytes / index_t{sizeof(T)} / spacing, 1);
-    const index_t calls = std::clamp<index_t>(slots, 4, 64);
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t replay = nullptr;
-    cudaEvent_t start = nullptr;
-    cudaEvent_t stop = nullptr;
-    randomize<<<4096, 256, 0, gpu.stream>>>(reinterpret_cast<T*>(gpu.wide), buffer_bytes / index_t{sizeof(T)}, 0, 1);
-    body(0);
-    must(cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeRelaxed));
-    for (index_t i = 0; i < calls; ++i) body(i % slots * spacing);
-    must(cudaStreamEndCapture(gpu.stream, &graph));
-    must(cudaGraphInstantiate(&replay, graph));
-    must(cudaEventCreate(&start));
-    must(cudaEventCreate(&stop));
-    must(cudaGraphLaunch(replay, gpu.stream));
-    for ([[maybe_unused]] auto iteration : state) {
-      must(cudaEventRecord(start, gpu.stream));
-      must(cudaGraphLaunch(replay, gpu.stream));
-      must(cudaEventRecord(stop, gpu.stream));
-      must(cudaEventSynchronize(stop));
-      float milliseconds = 0;
-      must(cudaEventElapsedTime(&milliseconds, start, stop));
-      state.SetIterationTime(milliseconds / 1e3);
-    }
-    state.SetItemsProcessed(state.iterations() * calls * count);
-    cudaEventDestroy(start);
-    cudaEventDestroy(stop);
-    cudaGraphExecDestroy(replay);
-    cudaGraphDestroy(graph);
-  };
+template <class T>
+void fill_randomly(void* buffer, unsigned low = 0, unsigned spread = 1) {
+  randomize<<<gpu.small ? 8 : 4096, 256, 0, gpu.stream>>>(static_cast<T*>(buffer),
+                                                          gpu.buffer_bytes / index_t{sizeof(T)}, low, spread);
 }
 
-/// `bytes_per_element` counts reads and writes.
+/// `bytes_per_element` counts reads and writes. Successive calls take different parts of each buffer, so that none
+/// finds its data in the L2 cache.
 template <class T>
 void add(const std::string& name, shape size, double bytes_per_element, contenders entries) {
   const auto bytes = static_cast<std::size_t>(static_cast<double>(size.size()) * bytes_per_element / 2);
-  entries.emplace_back(
-      "limit", timed<T>(size.size(), [=](index_t at) {
-        const index_t offset = at * index_t{sizeof(T)};
-        must(cudaMemcpyAsync(gpu.output + offset, gpu.wide + offset, bytes, cudaMemcpyDeviceToDevice, gpu.stream));
-      }));
-  add_case(name + "/" + size.name(), entries, true);
+  entries.emplace_back("limit", [=](index_t at) {
+    const index_t offset = at * index_t{sizeof(T)};
+    must(cudaMemcpyAsync(gpu.output + offset, gpu.wide + offset, bytes, cudaMemcpyDeviceToDevice, gpu.stream));
+  });
+  fill_randomly<T>(gpu.wide);
+  const index_t spacing = (size.size() + 0xFFFFF) / 0x80000 * 0x80000;
+  const index_t slots = std::max<index_t>(gpu.buffer_bytes / index_t{sizeof(T)} / spacing, 1);
+  print_case(name, size, entries,
+             {gpu.stream, gpu.small ? 1 : std::clamp<index_t>(slots, 4, 64), slots, spacing, gpu.small ? 1U : 9U});
 }
 
 template <class T>
@@ -138,30 +108,26 @@ void add_conversions(const std::string& type, shape size) {
   const index_t count = size.size();
   add<T>("convert " + type + " to fp4", size, sizeof(T) + 0.5,
          with_peers(size,
-                    {{"fp4", timed<T>(count,
-                                      [=](index_t at) {
-                                        must(fp4::gpu::convert(wide<T>(gpu.wide, at, size),
-                                                               packed(gpu.output, at, size), gpu.stream));
-                                      })}},
+                    {{"fp4",
+                      [=](index_t at) {
+                        must(fp4::gpu::convert(wide<T>(gpu.wide, at, size), packed(gpu.output, at, size), gpu.stream));
+                      }}},
                     [=](auto library) {
-                      return timed<T>(
-                          count, [=](index_t at) { convert_with<f4, T>(library, gpu.wide, at, count, gpu.stream); });
+                      return [=](index_t at) { convert_with<f4, T>(library, gpu.wide, at, count, gpu.stream); };
                     }));
   add<T>("convert fp4 to " + type, size, sizeof(T) + 0.5,
          with_peers(size,
-                    {{"fp4", timed<T>(count,
-                                      [=](index_t at) {
-                                        must(fp4::gpu::convert(packed(gpu.codes, at, size),
-                                                               wide<T>(gpu.output, at, size), gpu.stream));
-                                      })}},
+                    {{"fp4",
+                      [=](index_t at) {
+                        must(fp4::gpu::convert(packed(gpu.codes, at, size), wide<T>(gpu.output, at, size), gpu.stream));
+                      }}},
                     [=](auto library) {
-                      return timed<T>(
-                          count, [=](index_t at) { convert_with<T, f4>(library, gpu.codes, at, count, gpu.stream); });
+                      return [=](index_t at) { convert_with<T, f4>(library, gpu.codes, at, count, gpu.stream); };
                     }));
 }
 
 void add_arrays(shape size) {
-  const auto ours = [=](auto body) { return timed<bf16>(size.size(), [=](index_t at) { must(body(at)); }); };
+  const auto ours = [=](auto body) { return [=](index_t at) { must(body(at)); }; };
   const auto inner = [=](auto x, index_t first) { return x.slice(1, first, first + size.cols - 2); };
   add<bf16>("copy", size, 1,
             {{"fp4", ours([=](index_t at) {
@@ -175,8 +141,8 @@ void add_arrays(shape size) {
                 return fp4::gpu::copy(packed(gpu.codes, at, size).transpose(0, 1),
                                       packed(gpu.output, at, {size.cols, size.rows}), gpu.stream);
               })}});
-  add<bf16>("convert bf16 to fp4, other forms", size, 2.5,
-            {{"fp4 sliced", ours([=](index_t at) {
+  add<bf16>("convert bf16 to fp4, sliced", size, 2.5,
+            {{"fp4", ours([=](index_t at) {
                 return fp4::gpu::convert(inner(wide<bf16>(gpu.wide, at, size), 1),
                                          inner(packed(gpu.output, at, size), 0), gpu.stream);
               })},
@@ -201,22 +167,22 @@ void add_blocks(const std::string& name, shape size) {
   const index_t count = size.size();
   const double bytes = sizeof(T) + 0.5 + 1.0 / Scheme::block_size;
   const auto target = [=](index_t at, scale_layout layout) {
-    return scaled<Scheme>(gpu.output, gpu.output + buffer_bytes / 2, at, size, layout);
+    return scaled<Scheme>(gpu.output, gpu.output + gpu.buffer_bytes / 2, at, size, layout);
   };
   const auto values = [=](std::uint8_t* buffer, index_t at, form how) {
     if (how == form::transposed) return wide<T>(buffer, at, {size.cols, size.rows}).transpose(0, 1);
     return wide<T>(buffer, at + (how == form::misaligned ? 1 : 0), size);
   };
   const auto quantize = [=](auto recipe, scale_layout layout, form how) {
-    return timed<T>(count, [=](index_t at) {
+    return [=](index_t at) {
       must(fp4::gpu::quantize_with_scale(values(gpu.wide, at, how), target(at, layout), recipe, gpu.stream));
-    });
+    };
   };
   const auto dequantize = [=](scale_layout layout, form how) {
-    return timed<T>(count, [=](index_t at) {
+    return [=](index_t at) {
       must(fp4::gpu::dequantize(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout), values(gpu.output, at, how),
                                 gpu.stream));
-    });
+    };
   };
   contenders quantizers;
   contenders dequantizers;
@@ -230,26 +196,26 @@ void add_blocks(const std::string& name, shape size) {
   quantizers.emplace_back("fp4 min_error", quantize(fp4::recipe::min_error, scale_layout::row_major, form::plain));
   if constexpr (Scheme::has_tensor_scale && std::is_same_v<T, bf16>) {
     quantizers = with_peers(size, quantizers, [=](auto library) {
-      return timed<T>(count, [=](index_t at) {
+      return [=](index_t at) {
         peer::quantize<decltype(library)>
             <<<static_cast<unsigned>(count / 16 / peer::threads), peer::threads, 0, gpu.stream>>>(
                 reinterpret_cast<fp4::vec<T, 16>*>(gpu.wide) + at / 16, reinterpret_cast<float*>(gpu.global),
-                reinterpret_cast<fp4::vec<f4, 16>*>(gpu.output) + at / 16, gpu.output + buffer_bytes / 2 + at / 8);
-      });
+                reinterpret_cast<fp4::vec<f4, 16>*>(gpu.output) + at / 16, gpu.output + gpu.buffer_bytes / 2 + at / 8);
+      };
     });
     dequantizers = with_peers(size, dequantizers, [=](auto library) {
-      return timed<T>(count, [=](index_t at) {
+      return [=](index_t at) {
         peer::dequantize<decltype(library)>
             <<<static_cast<unsigned>(count / 8 / peer::threads / peer::chunks_per_thread), peer::threads, 0,
                gpu.stream>>>(reinterpret_cast<fp4::vec<f4, 8>*>(gpu.codes) + at / 8, gpu.scales + at / 8,
                              reinterpret_cast<float*>(gpu.global),
                              reinterpret_cast<fp4::vec<T, 8>*>(gpu.output) + at / 8);
-      });
+      };
     });
     add<T>("dynamic quantize " + name, size, bytes + sizeof(T),
-           {{"fp4", timed<T>(count, [=](index_t at) {
+           {{"fp4", [=](index_t at) {
                must(fp4::gpu::quantize(wide<T>(gpu.wide, at, size), target(at, scale_layout::row_major), gpu.stream));
-             })}});
+             }}});
   }
   add<T>("quantize " + name, size, bytes, quantizers);
   add<T>("dequantize " + name, size, bytes, dequantizers);
@@ -259,39 +225,41 @@ template <class Scheme>
 void add_matvec(const std::string& name, shape size) {
   const auto ours = [=](auto element, index_t batch, scale_layout layout) {
     using T = decltype(element);
-    return timed<bf16>(size.size(), [=](index_t at) {
+    return [=](index_t at) {
       must(fp4::gpu::matvec(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout),
                             wide<T>(gpu.wide, 0, {batch, size.cols}), wide<float>(gpu.output, 0, {batch, size.rows}),
                             gpu.stream));
-    });
+    };
   };
   const auto rows = static_cast<int>(size.rows);
   const auto cols = static_cast<int>(size.cols);
-  add<bf16>("matvec " + name, size, 0.5 + 1.0 / Scheme::block_size,
-            {{"fp4", ours(bf16{}, 1, scale_layout::row_major)},
-             {"fp4 swizzled", ours(bf16{}, 1, scale_layout::swizzled)},
-             {"fp4 float", ours(0.0F, 1, scale_layout::row_major)},
-             {"fp4 batch of 8", ours(bf16{}, 8, scale_layout::row_major)},
-             {"cuBLAS bf16", timed<bf16>(size.size(), [=](index_t at) {
-                const float one = 1;
-                const float zero = 0;
-                const bool done =
-                    cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, 1, cols, &one, gpu.wide + 2 * at,
-                                 CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero, gpu.output, CUDA_R_16BF, rows,
-                                 CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
-                must(done ? fp4::status{} : fp4::status::failure("cuBLAS failed"));
-              })}});
+  contenders entries{{"fp4", ours(bf16{}, 1, scale_layout::row_major)},
+                     {"fp4 swizzled", ours(bf16{}, 1, scale_layout::swizzled)},
+                     {"fp4 float", ours(0.0F, 1, scale_layout::row_major)},
+                     {"fp4 batch of 8", ours(bf16{}, 8, scale_layout::row_major)},
+                     {"cuBLAS bf16", [=](index_t at) {
+                        const float one = 1;
+                        const float zero = 0;
+                        const bool done =
+                            cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, 1, cols, &one, gpu.wide + 2 * at,
+                                         CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero, gpu.output, CUDA_R_16BF,
+                                         rows, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
+                        must(done ? fp4::status{} : fp4::status::failure("cuBLAS failed"));
+                      }}};
+  if (gpu.small) entries.pop_back();
+  add<bf16>("matvec " + name, size, 0.5 + 1.0 / Scheme::block_size, entries);
 }
 
 void set_up() {
   for (std::uint8_t** buffer : {&gpu.wide, &gpu.codes, &gpu.scales, &gpu.output})
-    must(cudaMalloc(buffer, buffer_bytes));
+    must(cudaMalloc(buffer, static_cast<std::size_t>(gpu.buffer_bytes)));
   must(cudaMalloc(&gpu.global, 2 * sizeof *gpu.global));
   const fp4::tensor_scale scales[] = {fp4::tensor_scale::from_amax(6.5F), fp4::tensor_scale::from_amax(6.5F)};
   must(cudaMemcpy(gpu.global, scales, sizeof scales, cudaMemcpyHostToDevice));
   must(cudaStreamCreate(&gpu.stream));
-  randomize<<<4096, 256, 0, gpu.stream>>>(gpu.codes, buffer_bytes, 0, 256);
-  randomize<<<4096, 256, 0, gpu.stream>>>(gpu.scales, buffer_bytes, 110, 16);
+  fill_randomly<std::uint8_t>(gpu.codes, 0, 256);
+  fill_randomly<std::uint8_t>(gpu.scales, 110, 16);
+  if (gpu.small) return;
   cublasCreate(&gpu.cublas);
   cublasSetStream(gpu.cublas, gpu.stream);
 }
@@ -301,9 +269,15 @@ void set_up() {
 int main(int argc, char** argv) {
   cudaDeviceProp device{};
   if (cudaGetDeviceProperties(&device, 0) != cudaSuccess) return std::puts("skipped: no CUDA device") < 0 ? 1 : 0;
-  std::printf("# %s\n", device.name);
+  gpu.small = argc > 1 && std::string(argv[1]) == "--small";
+  gpu.buffer_bytes = index_t{1} << (gpu.small ? 18 : 31);
   set_up();
-  for (const shape size : {shape{16384, 16384}, shape{4096, 4096}, shape{10007, 9999}}) {
+  std::printf("These ran on %s (sm_%d%d)%s.\n\n", device.name, device.major, device.minor,
+              gpu.small ? ", at sizes too small to mean anything" : "");
+  print_header();
+  using shapes = std::vector<shape>;
+  const shapes small{{128, 128}, {37, 99}};
+  for (const shape size : gpu.small ? small : shapes{{16384, 16384}, {4096, 4096}, {10007, 9999}}) {
     add_conversions<float>("float", size);
     add_conversions<fp4::float16>("half", size);
     add_conversions<bf16>("bf16", size);
@@ -313,9 +287,8 @@ int main(int argc, char** argv) {
     add_blocks<fp4::mxfp4, bf16>("MXFP4 bf16", size);
   }
   for (const shape size :
-       {shape{32768, 16384}, shape{28672, 8192}, shape{4096, 14336}, shape{4096, 4096}, shape{10007, 9999}}) {
+       gpu.small ? small : shapes{{32768, 16384}, {28672, 8192}, {4096, 14336}, {4096, 4096}, {10007, 9999}}) {
     add_matvec<fp4::nvfp4>("NVFP4", size);
     add_matvec<fp4::mxfp4>("MXFP4", size);
   }
-  return run_cases(argc, argv);
 }

@@ -7,45 +7,21 @@ same words. It is not a time. Needs nvcc, cuobjdump and nvdisasm on PATH, but no
 
 import argparse
 import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-BENCH = Path(__file__).resolve().parents[1]
-OPERATIONS = ["to_half", "to_bf16", "to_float", "to_e4m3", "from_half", "from_bf16", "from_float"]
-CEILINGS = {"90": [56, 66, 88, 40, 106, 106, 176], "100a": [16, 64, 48, 32, 48, 48, 16]}
-INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\d+\s+)?([A-Z0-9_]+)")
-NOT_STRAIGHT_LINE = {"conditional BRA", "BRX", "CALL", "BSSY", "LDL", "STL"}
+import sass
 
+OPERATIONS = ["to_half", "to_bf16", "to_float", "to_e4m3", "to_int8", "from_half", "from_bf16", "from_float"]
+CEILINGS = {"90": [56, 66, 88, 40, 56, 106, 106, 176], "100a": [16, 64, 48, 32, 56, 48, 48, 16]}
 LOOP_CEILINGS = {"quantize": 14, "dequantize": 7}
 
-Listing = dict[str, list[str]]
+Listing = dict[str, str]
 
 
-def sass_by_kernel(arch: str, file: str, flags: list[str]) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        cubin = f"{folder}/kernels.cubin"
-        source = str(BENCH / "instructions" / file)
-        command = ["nvcc", "-std=c++17", "-O3", "-DNDEBUG", "-cubin", f"-arch=sm_{arch}", source, "-o", cubin]
-        subprocess.run([*command, f"-I{BENCH}", f"-I{BENCH.parent / 'include'}", *flags], check=True)
-        sass = subprocess.run(["cuobjdump", "-sass", cubin], check=True, capture_output=True, text=True).stdout
-    return sass.split("Function : ")[1:]
-
-
-def disassemble(arch: str, flags: list[str]) -> Listing:
-    """The opcodes of each kernel in kernels.cu."""
-    return {
-        body.split()[0]: [
-            f"conditional {op}" if guard and op == "BRA" else op for guard, op in INSTRUCTION.findall(body)
-        ]
-        for body in sass_by_kernel(arch, "kernels.cu", flags)
-    }
-
-
-def main_loop_length(sass: str) -> int:
+def main_loop_length(kernel: str) -> int:
     """The instructions of a kernel's longest loop, less the rarely taken stretches that call a subroutine."""
-    code = [(int(address, 16), text) for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", sass)]
+    code = [(int(address, 16), text) for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", kernel)]
     goals = {address: int(match[1], 16) for address, text in code if (match := re.search(r"BRA.*0x([0-9a-f]+)", text))}
     end = max((address for address, text in code if address in goals and text[0] == "@"), key=lambda at: at - goals[at])
     stretches: list[list[str]] = [[]]
@@ -62,16 +38,14 @@ def main_loop_length(sass: str) -> int:
 def loop_counts(arch: str) -> dict[str, float]:
     """Instructions per element in the main loop of each dense NVFP4 kernel, loads, stores and branches included."""
     result = {}
-    for body in sass_by_kernel(arch, "launchers.cu", []):
-        if match := re.search(r"\d((?:de)?quantize)_dense", body.split()[0]):
+    for name, body in sass.by_kernel(arch, "launchers.cu", []).items():
+        if match := re.search(r"\d((?:de)?quantize)_dense", name):
             result[match[1]] = main_loop_length(body) / 16
     return dict(sorted(result.items()))
 
 
 def counts(listing: Listing) -> dict[str, int]:
-    size = {
-        name: sum(op not in ("NOP", "EXIT") and not op.endswith("BRA") for op in ops) for name, ops in listing.items()
-    }
+    size = {name: sass.count(kernel) for name, kernel in listing.items()}
     return {name: size[name] - size[f"baseline_{name}"] for name in size if f"baseline_{name}" in size}
 
 
@@ -99,8 +73,8 @@ def faults(arch: str, listing: Listing, results: dict[str, dict[str, int]]) -> l
         f"{name} takes {ours[name]}, above {ceiling}" for name, ceiling in ceilings.items() if ours[name] > ceiling
     ]
     for name in ours:
-        if unwanted := NOT_STRAIGHT_LINE.intersection(listing[name]):
-            found.append(f"{name} has {', '.join(sorted(unwanted))}")
+        if unwanted := sass.detours(listing[name]):
+            found.append(f"{name} has {', '.join(unwanted)}")
     return [f"sm_{arch}: {fault}" for fault in found]
 
 
@@ -115,11 +89,14 @@ def main() -> int:
 
     found: list[str] = []
     for arch in options.arch:
-        listing = disassemble(arch, ["-DLIBRARY=with_fp4", "-DALL_OPERATIONS"])
-        results = {"fp4": counts(listing), "cuda_fp4.h": counts(disassemble(arch, ["-DLIBRARY=with_cuda"]))}
+        listing = sass.by_kernel(arch, "kernels.cu", ["-DLIBRARY=with_fp4", "-DALL_OPERATIONS"])
+        results = {
+            "fp4": counts(listing),
+            "cuda_fp4.h": counts(sass.by_kernel(arch, "kernels.cu", ["-DLIBRARY=with_cuda"])),
+        }
         if options.cutlass:
             flags = ["-DLIBRARY=with_cutlass", "-DWITH_CUTLASS", f"-I{options.cutlass}", "--expt-relaxed-constexpr"]
-            results["CUTLASS"] = counts(disassemble(arch, flags))
+            results["CUTLASS"] = counts(sass.by_kernel(arch, "kernels.cu", flags))
         print_table(arch, results)
         loops = loop_counts(arch)
         print(

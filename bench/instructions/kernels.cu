@@ -125,6 +125,7 @@ COUNT_ROUNDING(toward_zero, fp4::toward_zero_t{})
 #endif
 
 #if defined(ALL_OPERATIONS)
+COUNT_CAST(x32_to_int8, std::int8_t, e2m1, 32, fp4::toward_zero_t{})
 COUNT_ROUNDING(upward, fp4::upward_t{})
 COUNT_ROUNDING(downward, fp4::downward_t{})
 

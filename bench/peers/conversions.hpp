@@ -29,16 +29,22 @@ struct with_fp4 {
   }
 };
 
-/// cuda_fp4.h converts pairs, and decodes only to half.
+/// cuda_fp4.h converts pairs, and decodes to half, or on Blackwell also to bfloat16.
 struct with_cuda {
   template <class To>
   FP4_HOST_DEVICE static fp4::vec<To, 2> decode(fp4::float4_e2m1fn_x2 pair) {
     using result = fp4::vec<To, 2>;
-    const __half2 halves = __nv_cvt_fp4x2_to_halfraw2(fp4::reinterpret<__nv_fp4x2_storage_t>(pair), __NV_E2M1);
+    [[maybe_unused]] const __half2 halves =
+        __nv_cvt_fp4x2_to_halfraw2(fp4::reinterpret<__nv_fp4x2_storage_t>(pair), __NV_E2M1);
     if constexpr (std::is_same_v<To, fp4::float16>) {
       return fp4::reinterpret<result>(halves);
     } else if constexpr (std::is_same_v<To, fp4::bfloat16>) {
+#if CUDART_VERSION >= 13020 && defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+      return fp4::reinterpret<result>(
+          __nv_cvt_fp4x2_to_bf162raw(fp4::reinterpret<__nv_fp4x2_storage_t>(pair), __NV_E2M1));
+#else
       return fp4::reinterpret<result>(__float22bfloat162_rn(__half22float2(halves)));
+#endif
     } else if constexpr (std::is_same_v<To, float>) {
       return fp4::reinterpret<result>(__half22float2(halves));
     } else {

@@ -86,14 +86,11 @@ void run(const std::vector<float>& weights) {
   std::transform(weights.begin(), weights.end(), x[0].begin(),
                  [&](float weight) { return static_cast<float>(largest == 0 ? weight : weight / largest * 6); });
   std::printf("%-22s %9s %12s %12s\n", "", "RMS error", "to FP4, G/s", "back, G/s");
-  report<Device>(
-      "FP4, one scale", x, y, [&] { return Device::convert(x, q); }, [&] { return Device::convert(q, y); });
+  report<Device>("FP4, one scale", x, y, [&] { return Device::convert(x, q); }, [&] { return Device::convert(q, y); });
 
   std::copy(weights.begin(), weights.end(), x[0].begin());
-  report<Device>(
-      "MXFP4", x, y, [&] { return Device::quantize(x, mx); }, [&] { return Device::dequantize(mx, y); });
-  report<Device>(
-      "NVFP4", x, y, [&] { return Device::quantize(x, nv); }, [&] { return Device::dequantize(nv, y); });
+  report<Device>("MXFP4", x, y, [&] { return Device::quantize(x, mx); }, [&] { return Device::dequantize(mx, y); });
+  report<Device>("NVFP4", x, y, [&] { return Device::quantize(x, nv); }, [&] { return Device::dequantize(nv, y); });
   report<Device>(
       "NVFP4, min_error", x, y, [&] { return Device::quantize(x, nv, fp4::recipe::min_error); },
       [&] { return Device::dequantize(nv, y); });

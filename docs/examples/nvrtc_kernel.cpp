@@ -12,7 +12,8 @@ static_assert(fp4::cast<float>(fp4::cast<fp4::float4_e2m1fn>(2.9f)) == 3.0f);
 extern "C" __global__ void requantize(fp4::nvfp4_const_view in, fp4::block<fp4::mxfp4>* out, fp4::view<fp4::float4_e2m1fn, 1> firsts) {
   const auto half = [&](int k) { return fp4::dequantize<fp4::bfloat16>(in.load_block(blockIdx.x, k), in.tensor_scale()); };
   const auto values = fp4::concat(half(0), half(1));
-  out[blockIdx.x] = fp4::block_quantizer<fp4::mxfp4>()(values);
+  const auto [low, high] = fp4::load<fp4::float4_e2m1fn_x2>(in.qdata().const_data_ptr(), fp4::read_only);
+  if (low < high && high != 0.5f) out[blockIdx.x] = fp4::warp::shuffle_xor(fp4::block_quantizer<fp4::mxfp4>()(values), 1);
   fp4::atomic_store(firsts[blockIdx.x], fp4::trunc(fp4::cast<fp4::float4_e2m1fn>(values[0], fp4::toward_zero)));
 }
 )";
@@ -21,7 +22,7 @@ int main() {
   for (const char* target : {"-arch=sm_75", "-arch=sm_90", "-arch=sm_100a"}) {
     nvrtcProgram program = nullptr;
     if (nvrtcCreateProgram(&program, source, "requantize.cu", 0, nullptr, nullptr) != NVRTC_SUCCESS) return 1;
-    const char* options[] = {"-std=c++17", target, "-I" FP4_INCLUDE_DIR};
+    const char* options[] = {"-std=c++20", target, "-I" FP4_INCLUDE_DIR};
     const nvrtcResult result = nvrtcCompileProgram(program, 3, options);
 
     std::size_t size = 0;

@@ -4,7 +4,9 @@
 // under NVRTC.
 #pragma once
 
+#include "fp4/core/arithmetic.hpp"
 #include "fp4/core/cast.hpp"
+#include "fp4/core/compare.hpp"
 #include "fp4/core/math.hpp"
 #include "fp4/core/memory.hpp"
 #include "fp4/core/noise.hpp"

@@ -2,6 +2,10 @@
 #include <climits>
 #include <random>
 
+#if __has_include(<stdfloat>)
+#include <stdfloat>
+#endif
+
 #include "support/values.hpp"
 
 struct users_half {
@@ -37,7 +41,7 @@ void expect_correctly_rounded() {
 
 template <class T>
 class FromEachType : public testing::Test {};
-using source_types = testing::Types<double, float, f16, bf16, e4m3, e5m2, f4>;
+using source_types = testing::Types<double, float, f16, bf16, e4m3, e5m2, e2m3, e3m2, f4>;
 TYPED_TEST_SUITE(FromEachType, source_types, );
 
 TYPED_TEST(FromEachType, RoundsOnceInEveryMode) {
@@ -69,22 +73,21 @@ TYPED_TEST(FromEachType, GivesTheSameFloatAndDoubleAsTheHardware) {
   }
 }
 
-template <class Integer>
-Integer saturated(double whole) {
-  if (std::isnan(whole)) return 0;
-  using limits = std::numeric_limits<Integer>;
-  if (whole >= std::ldexp(1, limits::digits)) return limits::max();
-  return whole <= static_cast<double>(limits::min()) ? limits::min() : static_cast<Integer>(whole);
-}
-
 TYPED_TEST(FromEachType, TruncatesToIntegersUnlessToldOtherwise) {
   for (const TypeParam x : test_values<TypeParam>()) {
     const double value = value_of(x);
-    ASSERT_EQ(fp4::cast<int>(x), saturated<int>(std::trunc(value))) << value;
-    ASSERT_EQ(fp4::cast<std::uint8_t>(x), saturated<std::uint8_t>(std::trunc(value))) << value;
-    ASSERT_EQ(fp4::cast<std::int64_t>(x, fp4::to_nearest), saturated<std::int64_t>(std::nearbyint(value))) << value;
-    ASSERT_EQ(fp4::cast<std::uint64_t>(x, fp4::upward), saturated<std::uint64_t>(std::ceil(value))) << value;
-    ASSERT_EQ(fp4::cast<std::int16_t>(x, fp4::downward), saturated<std::int16_t>(std::floor(value))) << value;
+    ASSERT_EQ(fp4::cast<int>(x), model::round_to_integer<int>(value, model::mode::toward_zero)) << value;
+    ASSERT_EQ(fp4::cast<std::uint8_t>(x), model::round_to_integer<std::uint8_t>(value, model::mode::toward_zero))
+        << value;
+    ASSERT_EQ(fp4::cast<std::int64_t>(x, fp4::to_nearest),
+              model::round_to_integer<std::int64_t>(value, model::mode::nearest))
+        << value;
+    ASSERT_EQ(fp4::cast<std::uint64_t>(x, fp4::upward),
+              model::round_to_integer<std::uint64_t>(value, model::mode::upward))
+        << value;
+    ASSERT_EQ(fp4::cast<std::int16_t>(x, fp4::downward),
+              model::round_to_integer<std::int16_t>(value, model::mode::downward))
+        << value;
     ASSERT_EQ(fp4::cast<bool>(x), value != 0) << value;
   }
 }
@@ -183,12 +186,68 @@ TEST(Cast, KeepsLaneOrderAtEveryWidth) {
   expect_lanes_in_order<float, 32>();
 }
 
-#if defined(__FLT16_MAX__) && defined(__SSE2__)
-TEST(Cast, TakesTheCompilersHalf) {
-  __extension__ using native = _Float16;
-  EXPECT_EQ(bits(fp4::cast<f4>(static_cast<native>(-1.5F))), 0xBU);
-  EXPECT_EQ(static_cast<float>(fp4::cast<native>(three)), 3.0F);
+#if defined(__STDCPP_FLOAT16_T__) && defined(__STDCPP_BFLOAT16_T__)
+TEST(Cast, TakesTheStandardsTypes) {
+  EXPECT_EQ(bits(fp4::cast<f4>(static_cast<std::float16_t>(-1.5F))), 0xBU);
+  EXPECT_EQ(static_cast<float>(fp4::cast<std::float16_t>(three)), 3.0F);
+  EXPECT_EQ(bits(fp4::cast<fp4::vec<std::bfloat16_t, 2>>(pair)), 0xC0C03F00U);
+  EXPECT_EQ(fp4::cast<std::float32_t>(three), 3);
 }
 #endif
+
+TEST(Cast, TakesArrays) {
+  constexpr float built_in[4] = {0.5F, -6, 1, 2};
+  static_assert(fp4::reinterpret<std::uint16_t>(fp4::cast<fp4::float4_e2m1fn_x4>(built_in)) == 0x42F1);
+  static_assert(fp4::cast<std::array<float, 2>>(pair) == std::array{0.5F, -6.0F});
+  const std::array<fp4::vec<f16, 2>, 2> pairs{{{0.5, -6}, {1, 2}}};
+  EXPECT_EQ(bits(fp4::cast<fp4::float4_e2m1fn_x4>(pairs)), 0x42F1U);
+}
+
+/// Any format has the model's values, alone and in vecs, whether or not it fills its integer.
+template <int Exponent, int Mantissa, fp4::specials Specials>
+void expect_own_format() {
+  using own = fp4::minifloat<fp4::float_format<Exponent, Mantissa, Specials>>;
+  constexpr unsigned patterns = 1U << (Exponent + Mantissa);
+  constexpr bool ieee = Specials == fp4::specials::ieee;
+  const model::format format(Exponent, Mantissa,
+                             patterns - (ieee                             ? 1U << Mantissa
+                                         : Specials == fp4::specials::nan ? 1
+                                                                          : 0),
+                             ieee);
+  SCOPED_TRACE(testing::Message() << 'e' << Exponent << 'm' << Mantissa);
+  for (unsigned code = 0; code < 2 * patterns; ++code) {
+    const auto x = with_bits<own>(code);
+    const double value = format.decode(code);
+    ASSERT_TRUE(model::same(fp4::cast<double>(x), value)) << code;
+    ASSERT_EQ(bits(fp4::cast<f4>(x)), model::e2m1.encode(value)) << code;
+    ASSERT_EQ(bits(fp4::cast<f16>(x)), model::half.encode(value)) << code;
+    ASSERT_EQ(fp4::cast<int>(x), model::round_to_integer<int>(value, model::mode::toward_zero)) << code;
+    ASSERT_TRUE((x < 1) == (value < 1) && (x == -x) == (value == 0)) << code;
+    const auto many = fp4::vec<own, 8>::filled(x);
+    const auto sizes = fp4::cast<fp4::vec<double, 8>>(fp4::abs(-many));
+    const auto wholes = fp4::cast<fp4::vec<double, 8>>(fp4::trunc(-many));
+    for (int lane = 0; lane < 8; ++lane)
+      ASSERT_TRUE(model::same(sizes[lane], std::abs(value)) && model::same(wholes[lane], std::trunc(-value))) << code;
+  }
+  for (const f4 code : test_values<f4>()) {
+    ASSERT_EQ(bits(fp4::cast<own>(code)), format.encode(value_of(code)));
+    ASSERT_EQ(bits(fp4::cast<fp4::vec<own, 8>>(f4x8::filled(code))[7]), format.encode(value_of(code)));
+  }
+  for (const float x : model::boundary_floats()) ASSERT_EQ(bits(fp4::cast<own>(x)), format.encode(x)) << x;
+}
+
+TEST(Cast, TakesFormatsOfTheUsersOwn) {
+  using enum fp4::specials;
+  expect_own_format<2, 1, none>();
+  expect_own_format<2, 2, ieee>();
+  expect_own_format<2, 3, none>();
+  expect_own_format<3, 3, nan>();
+  expect_own_format<2, 5, none>();
+  expect_own_format<6, 1, ieee>();
+  expect_own_format<4, 7, nan>();
+  expect_own_format<8, 3, none>();
+  expect_own_format<11, 4, ieee>();
+  expect_own_format<8, 10, ieee>();
+}
 
 }  // namespace

@@ -1,4 +1,6 @@
-// The GPU's register algorithms, run on a model of their instructions, so that they can be changed without a GPU.
+// The GPU's register algorithms for FP4, run on a model of their instructions, so that they can be changed without a
+// GPU.
+#include <bit>
 #include <cfenv>
 
 #include "support/values.hpp"
@@ -10,9 +12,7 @@ using u32 = std::uint32_t;
 /// An sm_80 or sm_90 as the PTX ISA describes it. Arithmetic gives a NaN with its sign clear.
 struct model_ops {
   static constexpr bool has_e2m1_cvt = false;
-  static constexpr bool has_e2m1_from_16_bit = false;
-  static constexpr bool has_e2m1_to_bfloat16 = false;
-  static constexpr bool has_e4m3_cvt = false;
+  static constexpr bool has_mixed_fma = false;
   static constexpr bool has_bfloat16 = true;
 
   static u32 pin(u32 constant) { return constant; }
@@ -44,8 +44,14 @@ struct model_ops {
   static u32 min_abs_halves(u32 a, u32 b) {
     return on_pairs(model::half, a, b, [](double x, double y) { return std::fmin(std::abs(x), y); });
   }
-  static float low_half_to_float(u32 a) { return static_cast<float>(model::half.decode(a & 0xFFFF)); }
-  static float high_half_to_float(u32 a) { return low_half_to_float(a >> 16); }
+  static std::uint16_t low_half(u32 a) { return static_cast<std::uint16_t>(a); }
+  static std::uint16_t high_half(u32 a) { return low_half(a >> 16); }
+  static u32 cvt(fp4::e8m23, fp4::e5m10, fp4::to_nearest_t, std::uint16_t a) {
+    return std::bit_cast<u32>(canonical(static_cast<float>(model::half.decode(a))));
+  }
+  static u32 fma(fp4::e5m10, fp4::to_nearest_t, u32 a, u32 b, u32 negative_zeros) {
+    return add_halves(multiply_halves(a, b), negative_zeros);
+  }
 
   static float canonical(float x) { return std::isnan(x) ? with_bits<float>(0x7FFFFFFF) : x; }
   static float add_in_mode(float a, float b, int mode) {
@@ -68,11 +74,11 @@ struct model_ops {
 
 template <class To, int N, class From, class Rounding>
 void expect_model_bits(const std::vector<From>& inputs, Rounding rounding, model::mode mode) {
-  for (std::size_t start = 0; start<inputs.size(); start += inputs.size()> 256 ? N - 1 : 1) {
+  for (std::size_t start = 0; start < inputs.size(); start += inputs.size() > 256 ? N - 1 : 1) {
     fp4::vec<From, N> x{};
     for (int lane = 0; lane < N; ++lane)
       x.set(lane, inputs[(start + static_cast<std::size_t>(lane)) * 40503 % inputs.size()]);
-    const auto result = fp4::detail::convert_on_device<model_ops, To>(x, rounding);
+    const auto result = fp4::detail::convert_on_device<model_ops, fp4::vec<To, N>>(x, rounding);
     for (int lane = 0; lane < N; ++lane) {
       const double expected =
           std::is_same_v<To, f4> ? model::e2m1.decode(model::e2m1.encode(value_of(x[lane]), mode)) : value_of(x[lane]);

@@ -1,6 +1,7 @@
-// Every float, and every 16-bit pattern, against a model and against the host code of cuda_fp4.h where it is found.
+// Every float, and every 16-bit pattern, against a model and against the host code of cuda_fp4.h and cuda_fp6.h.
 #if defined(HAS_CUDA_FP4)
 #include <cuda_fp4.h>
+#include <cuda_fp6.h>
 #endif
 
 #include "support/values.hpp"
@@ -31,6 +32,35 @@ void sweep_floats(Rounding rounding, model::mode mode) {
 TEST(Sweep, EveryFloatMatchesTheModelInEveryMode) {
   for_each_rounding([](auto rounding, model::mode mode) { sweep_floats(rounding, mode); });
 }
+
+#if defined(HAS_CUDA_FP4)
+template <class T>
+void sweep_fp6(__nv_fp6_interpretation_t kind) {
+  for (unsigned pattern = 0; pattern <= 0xFFFF; ++pattern) {
+    const auto byte = static_cast<std::uint8_t>(pattern);
+    ASSERT_EQ(bits(fp4::cast<f16>(with_bits<T>(byte))), __nv_cvt_fp6_to_halfraw(byte, kind).x) << pattern;
+    for (const cudaRoundMode mode : {cudaRoundNearest, cudaRoundZero}) {
+      const auto ours = [&](auto x) {
+        return bits(mode == cudaRoundZero ? fp4::cast<T>(x, fp4::toward_zero) : fp4::cast<T>(x));
+      };
+      ASSERT_EQ(ours(with_bits<f16>(pattern)), __nv_cvt_halfraw_to_fp6(with_bits<__half>(pattern), kind, mode))
+          << pattern;
+      ASSERT_EQ(ours(with_bits<bf16>(pattern)),
+                __nv_cvt_bfloat16raw_to_fp6(with_bits<__nv_bfloat16>(pattern), kind, mode))
+          << pattern;
+    }
+  }
+  for (std::uint64_t pattern = 0; pattern < 1ULL << 32; ++pattern) {
+    const auto x = with_bits<float>(pattern);
+    if (bits(fp4::cast<T>(x)) != __nv_cvt_float_to_fp6(x, kind, cudaRoundNearest)) FAIL() << std::hex << pattern;
+  }
+}
+
+TEST(Sweep, Fp6MatchesCuda) {
+  sweep_fp6<e2m3>(__NV_E2M3);
+  sweep_fp6<e3m2>(__NV_E3M2);
+}
+#endif
 
 TEST(Sweep, EveryPatternMatchesCuda) {
 #if defined(HAS_CUDA_FP4)

@@ -2,7 +2,11 @@
 #include <fp4/ostream.hpp>
 #include <functional>
 #include <random>
+#include <ranges>
 #include <sstream>
+#if __has_include(<format>)
+#include <fp4/format.hpp>
+#endif
 
 #include "support/fpu_modes.hpp"
 #include "support/values.hpp"
@@ -20,6 +24,20 @@ static_assert(f4(4) + f4(4) == 8.0F && f4(1.5) * f4(-3) == -4.5F && f4(1) - f4(6
 static_assert(static_cast<int>(f4(bf16(5.5F))) == 6 && fp4::vec<float, 2>(f4x2{1, 2}) == fp4::vec<float, 2>{1, 2});
 static_assert(f4x2{1, 2} * f4x2{6, -6} == fp4::vec<float, 2>{6, -12});
 
+static_assert(f4(3) < 3.5F && 3.5F > f4(3) && f4(3) == 3 && f4(3) != 3.0000000001 && f4(3) <= f16(3) &&
+              e4m3(448) > f4(6));
+static_assert((f4(3) <=> f4(2)) > 0 && (f4(0) <=> -0.0) == 0 &&
+              (f4(1) <=> std::numeric_limits<f16>::quiet_NaN()) == std::partial_ordering::unordered);
+static_assert(bf16(0x1p62) < (1LL << 62) + 1 && bf16(0x1p62) > (1LL << 62) - 1 && f4(-1) < 0U && f4(0) < 1e-300 &&
+              f16(1e9) > 1e300);
+static_assert(f4x2{1, -3} * 2.0F == fp4::vec<float, 2>{2, -6} && 6 / f4x2{1, -3} == fp4::vec<float, 2>{6, -2} &&
+              f4(3) * 0.5F == 1.5F);
+static_assert(std::ranges::forward_range<f4x8> && std::ranges::contiguous_range<fp4::vec<f16, 4>>);
+
+template <class A, class B>
+concept adds_in_place = requires(A a, B b) { a += b; };
+static_assert(adds_in_place<fp4::vec<float, 2>, f4x2> && !adds_in_place<f4x2, f4x2> && !adds_in_place<f16, f16>);
+
 using limits = std::numeric_limits<f4>;
 static_assert(limits::max() == f4(6) && limits::lowest() == f4(-6) && limits::min() == f4(1));
 static_assert(limits::denorm_min() == f4(0.5) && limits::epsilon() == f4(0.5) && limits::round_error() == f4(0.5));
@@ -34,10 +52,11 @@ static_assert(fp4::cast<int>(std::numeric_limits<e4m3>::max()) == 448 &&
 
 template <class T>
 class EachByteFormat : public testing::Test {};
-using byte_formats = testing::Types<f4, e4m3, e5m2>;
+using byte_formats = testing::Types<f4, e2m3, e3m2, e4m3, e5m2>;
 TYPED_TEST_SUITE(EachByteFormat, byte_formats, );
 
 TYPED_TEST(EachByteFormat, ComparesAndComputesAsFloatDoes) {
+  const unsigned codes = 2 * format_of<TypeParam>().sign_bit;
   for (const TypeParam a : test_values<TypeParam>()) {
     const auto x = static_cast<float>(value_of(a));
     ASSERT_TRUE(model::same(value_of(-a), -x) && model::same(value_of(fp4::abs(a)), std::abs(x))) << x;
@@ -48,8 +67,10 @@ TYPED_TEST(EachByteFormat, ComparesAndComputesAsFloatDoes) {
     for (const TypeParam b : test_values<TypeParam>()) {
       const auto y = static_cast<float>(value_of(b));
       const std::array actual{a == b, a != b, (a < b), a <= b, (a > b), a >= b, fp4::same_bits(a, b)};
-      ASSERT_EQ(actual, (std::array{x == y, x != y, (x < y), x <= y, (x > y), x >= y, bits(a) == bits(b)}))
+      ASSERT_EQ(actual,
+                (std::array{x == y, x != y, (x < y), x <= y, (x > y), x >= y, bits(a) % codes == bits(b) % codes}))
           << x << ' ' << y;
+      ASSERT_TRUE((a <=> y) == (x <=> y) && (double{x} <=> b) == (x <=> y)) << x << ' ' << y;
       ASSERT_TRUE(model::same(a + b, x + y) && model::same(a - b, x - y) && model::same(a * b, x * y) &&
                   model::same(a / b, x / y))
           << x << ' ' << y;
@@ -91,6 +112,22 @@ TEST(Vec, WordOperationsActOnEveryLane) {
       ASSERT_TRUE(value_of(fp4::min(a, b)[lane]) == std::min(x, y) && value_of(fp4::max(a, b)[lane]) == std::max(x, y));
     }
   }
+}
+
+TEST(Vec, UnpacksAndIterates) {
+  const auto [a, b] = f4x2{0.5F, -6.0F};
+  EXPECT_TRUE(a == 0.5 && b == -6);
+  std::vector<float> seen;
+  for (auto x : with_bits<f4x8>(0x76543210)) seen.push_back(fp4::cast<float>(x));
+  EXPECT_EQ(seen, (std::vector<float>{0, 0.5, 1, 1.5, 2, 3, 4, 6}));
+
+  fp4::vec<float, 2> v{1, 2};
+  auto& [first, second] = v;
+  first = second;
+  for (float& x : v) x += 1;
+  v *= f4x2{2, -1};
+  v -= 1;
+  EXPECT_EQ(v, (fp4::vec<float, 2>{5, -4}));
 }
 
 TEST(Vec, PacksLaneZeroLowest) {
@@ -160,5 +197,17 @@ TEST(Stream, ShowsValues) {
   out << with_bits<f4x2>(0x21) << ' ' << f4(-6) << ' ' << fp4::vec<std::uint8_t, 2>{f4(1), f4(3)};
   EXPECT_EQ(out.str(), "[0.5, 1] -6 [1, 3]");
 }
+
+#if __has_include(<format>)
+TEST(Format, AppliesItsSpecificationToEachNumber) {
+  EXPECT_EQ(std::format("{:.1f} {}", f4(3), f4x2{0.5, -6}), "3.0 [0.5, -6]");
+  EXPECT_EQ(std::format("{:02x}", fp4::spread_codes(f4x2{1, -6})), "[02, 0f]");
+  EXPECT_EQ(std::format("{}", fp4::tensor_scale::from_divisor(4)), "0.25");
+  std::array<std::uint8_t, 2> bytes{0x21, 0xF3};
+  const fp4::view<f4, 2> q(bytes.data(), {2, 2});
+  EXPECT_EQ(std::format("{:{}} {} {}", q, 4, q[1], q(1, 1)), "[[ 0.5,    1], [ 1.5,   -6]] [1.5, -6] -6");
+  EXPECT_EQ(std::format("{}", q[2]), "<index out of range in select>");
+}
+#endif
 
 }  // namespace

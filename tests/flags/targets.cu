@@ -13,4 +13,8 @@ __global__ void use_every_instruction(fp4::vec<fp4::float16, 8>* halves, fp4::ve
   *halves = fp4::cast<fp4::vec<fp4::float16, 8>>(fp4::cast<fp4::float4_e2m1fn_x8>(*bfloats, fp4::downward));
   *bytes = fp4::cast<fp4::vec<fp4::float8_e4m3fn, 8>>(fp4::cast<fp4::float4_e2m1fn_x8>(*bfloats));
   *bfloats = fp4::cast<fp4::vec<fp4::bfloat16, 8>>(codes);
+  const auto sixes = fp4::cast<fp4::vec<fp4::float6_e2m3fn, 8>>(bfloats[1], fp4::toward_zero);
+  halves[1] = fp4::cast<fp4::vec<fp4::float16, 8>>(fp4::cast<fp4::vec<fp4::float8_e8m0fnu, 8>>(sixes));
+  bytes[1] = fp4::cast<fp4::vec<fp4::float8_e4m3fn, 8>>(fp4::cast<fp4::vec<fp4::float8_e5m2, 8>>(bfloats[2]));
+  halves[2] = fp4::cast<fp4::vec<fp4::float16, 8>>(fp4::cast<fp4::vec<signed char, 8>>(fp4::max(halves[2], halves[3])));
 }

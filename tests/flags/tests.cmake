@@ -15,31 +15,43 @@ fp4_add_digest(digest_fast_math_no_simd ${fastest} -DFP4_NO_SIMD)
 # clang's check of function types would leave an uncalled, weak copy of every inlined function.
 fp4_add_digest(digest_unoptimized -O0 -fno-exceptions -fno-rtti $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 fp4_add_digest(digest_plain)
+fp4_add_test(vec_cast host core/vec_cast_test.cpp)
+if(FP4_HAS_MARCH_NATIVE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # The second has this CPU's instructions, less AVX-512.
+  fp4_add_test(vec_cast_native sweep core/vec_cast_test.cpp)
+  target_compile_options(vec_cast_native_test PRIVATE -O3 -march=native)
+  fp4_add_test(vec_cast_avx2 sweep core/vec_cast_test.cpp)
+  target_compile_options(vec_cast_avx2_test PRIVATE -march=native -mno-avx512f)
+endif()
 add_test(NAME no_weak_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJECT=$<TARGET_OBJECTS:digest_unoptimized>
          -P ${CMAKE_CURRENT_LIST_DIR}/weak_symbols.cmake)
 set_tests_properties(no_weak_symbols PROPERTIES LABELS host)
 
 if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
-  set(targets 75 80 86 89 90 100 100a 120 120a)
-  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.9)
-    list(APPEND targets 100f 120f 121 121a)
+  set(targets 75 80 86 89 90 100 100a 100f 120 120a 120f 121 121a)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.5)
+    list(APPEND targets 107a)
   endif()
   foreach(target IN LISTS targets)
     add_test(NAME compiles_for_sm_${target}
-             COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -arch=sm_${target} -Werror=all-warnings -I${PROJECT_SOURCE_DIR}/include
+             COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=sm_${target} -Werror=all-warnings -I${PROJECT_SOURCE_DIR}/include
                      -c ${CMAKE_CURRENT_SOURCE_DIR}/flags/targets.cu -o sm_${target}.o)
     set_tests_properties(compiles_for_sm_${target} PROPERTIES LABELS build)
   endforeach()
 
   find_program(FP4_CUOBJDUMP cuobjdump)
-  find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
+  find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 endif()
 if(FP4_CUOBJDUMP AND Python3_FOUND)
   cmake_path(GET FP4_CUOBJDUMP PARENT_PATH disassembler_dir)
   cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_dir)
-  add_test(NAME instruction_ceilings COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/bench/instructions/count.py --check)
-  set_tests_properties(instruction_ceilings PROPERTIES LABELS build ENVIRONMENT_MODIFICATION
-                       "PATH=path_list_prepend:${disassembler_dir};PATH=path_list_prepend:${nvcc_dir}")
+  set(scripts ${PROJECT_SOURCE_DIR}/bench/instructions)
+  add_test(NAME instruction_ceilings COMMAND Python3::Interpreter ${scripts}/count.py --check)
+  add_test(NAME cast_ceilings COMMAND Python3::Interpreter ${scripts}/casts.py --check)
+  add_test(NAME cast_ceilings_at_other_widths COMMAND Python3::Interpreter ${scripts}/casts.py --check --lanes 1 2 4 8 32)
+  set_tests_properties(instruction_ceilings cast_ceilings cast_ceilings_at_other_widths PROPERTIES LABELS build
+                       ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${disassembler_dir};PATH=path_list_prepend:${nvcc_dir}")
+  set_tests_properties(cast_ceilings_at_other_widths PROPERTIES LABELS sweep)
 else()
   fp4_skip_test(instruction_ceilings "nvcc, cuobjdump or Python was not found")
 endif()

@@ -29,7 +29,7 @@ class arguments {
   /// A view that is invalid, or lies in a buffer that is just large enough, or in the one before it.
   template <class T>
   fp4::view<T, 2> view(fp4::dims<2> extents) {
-    using storage = typename fp4::view<T, 2>::storage_type;
+    using storage = fp4::view<T, 2>::storage_type;
     const fp4::dims<2> strides =
         choice(2) == 0 ? fp4::detail::dense_strides(extents) : fp4::dims<2>{number(), number()};
     storage placeholder{};

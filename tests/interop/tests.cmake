@@ -22,7 +22,6 @@ if(FP4_TORCH_PREFIX)
   find_library(FP4_C10_LIBRARY c10 PATHS ${FP4_TORCH_PREFIX}/lib NO_DEFAULT_PATH REQUIRED)
   find_library(FP4_TORCH_LIBRARY torch_cpu PATHS ${FP4_TORCH_PREFIX}/lib NO_DEFAULT_PATH REQUIRED)
   fp4_add_test(torch host interop/torch_test.cpp)
-  set_target_properties(torch_test PROPERTIES CXX_STANDARD 20)
   # After the system's folders, so that PyTorch's environment does not replace GoogleTest's headers.
   target_compile_options(torch_test PRIVATE -idirafter${FP4_TORCH_PREFIX}/include)
   target_link_libraries(torch_test PRIVATE ${FP4_TORCH_LIBRARY} ${FP4_C10_LIBRARY})

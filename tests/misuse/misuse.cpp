@@ -1,4 +1,5 @@
 // Each case must fail to compile, with the message after it. CMake reads the list from here.
+#include <array>
 #include <fp4/fp4.hpp>
 
 struct unknown {
@@ -21,6 +22,12 @@ void misuse([[maybe_unused]] fp4::view<float, 2> x, [[maybe_unused]] fp4::view<f
   static_cast<void>(fp4::cast<fp4::float4_e2m1fn_x8>(fp4::vec<float, 8>{}, fp4::stochastic{1U}));
 #elif defined(converting_load)      // load and store do not convert
   static_cast<void>(fp4::load<fp4::vec<fp4::float16, 2> >(x.const_data_ptr()));
+#elif defined(unpacked_array)       // does not know this type
+  static_cast<void>(fp4::cast<fp4::vec<float, 2> >(std::array<f4, 2>{}));
+#elif defined(double_arithmetic)    // write 2.0f rather than 2.0
+  static_cast<void>(fp4::vec<float, 2>{} * 2.0);
+#elif defined(too_wide_format)      // at most 32 bits in all
+  static_cast<void>(fp4::minifloat<fp4::float_format<8, 30, fp4::specials::ieee> >{});
 #elif defined(const_target)         // the target is a const view
   static_cast<void>(fp4::convert(x, fp4::view<const f4, 2>(q)));
 #elif defined(converting_copy)      // use fp4::convert

@@ -6,12 +6,14 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <vector>
 
 namespace model {
 
 enum class mode { nearest, toward_zero, upward, downward };
 
+/// Unlike std::bit_cast it takes CUDA's types, which are not trivially copyable.
 template <class To, class From>
 To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -69,10 +71,42 @@ struct format {
 };
 
 inline const format e2m1(2, 1, 8, false);
+inline const format e2m3(2, 3, 0x20, false);
+inline const format e3m2(3, 2, 0x20, false);
 inline const format e4m3(4, 3, 0x7F, false);
 inline const format e5m2(5, 2, 0x7C, true);
 inline const format half(5, 10, 0x7C00, true);
 inline const format bf16(8, 7, 0x7F80, true);
+
+/// The byte of the power of two that |x| rounds to, with ties upward.
+inline unsigned encode_e8m0(double x, mode how) {
+  if (std::isnan(x)) return 255;
+  const double size = std::clamp(std::abs(x), 0x1p-127, 0x1p127);
+  const double significand = std::ldexp(size, -std::ilogb(size));
+  const bool up = how == mode::nearest ? significand >= 1.5 : how == mode::upward && significand > 1;
+  return static_cast<unsigned>(std::ilogb(size) + 127 + (up ? 1 : 0));
+}
+
+/// NaN gives 0.
+template <class Integer>
+Integer round_to_integer(double x, mode how) {
+  using limits = std::numeric_limits<Integer>;
+  if (std::isnan(x)) return 0;
+  const double whole = how == mode::nearest       ? std::nearbyint(x)
+                       : how == mode::toward_zero ? std::trunc(x)
+                       : how == mode::upward      ? std::ceil(x)
+                                                  : std::floor(x);
+  if (whole >= std::ldexp(1, limits::digits)) return limits::max();
+  return whole <= static_cast<double>(limits::min()) ? limits::min() : static_cast<Integer>(whole);
+}
+
+/// By the host's own conversion, moved by a step if that went the wrong way.
+inline float round_to_float(double x, mode how) {
+  const auto nearest = static_cast<float>(x);
+  const bool down = how == mode::downward || (how == mode::toward_zero && x > 0);
+  if (how == mode::nearest || !(down ? nearest > x : nearest < x)) return nearest;
+  return std::nextafter(nearest, down ? -HUGE_VALF : HUGE_VALF);
+}
 
 /// Equal, with the same sign of zero, or both NaN.
 inline bool same(double a, double b) {

@@ -1,7 +1,11 @@
 // Views: shapes, elements, iterators, overlap and printing.
 #include <fp4/ostream.hpp>
 #include <set>
+#include <span>
 #include <sstream>
+#if __has_include(<mdspan>)
+#include <mdspan>
+#endif
 
 #include "support/window.hpp"
 
@@ -116,6 +120,21 @@ TEST(View, TellsHugeInterleavedSlicesApart) {
   const fp4::view<f4, 2> q(&start, {30'000'000, 6000});
   EXPECT_FALSE(
       fp4::detail::overlap(q.slice(0, 0, 20'000'000, 2).slice(1, 0, 3), q.slice(0, 0, 30'000'000, 3).slice(1, 3, 6)));
+}
+
+TEST(View, ComesFromSpans) {
+  std::vector<float> floats{0, 1, 2, 3, 4, 5};
+  const fp4::view flat(std::span{floats});
+  static_assert(std::is_same_v<decltype(flat), const fp4::view<float, 1>>);
+  static_assert(!std::is_constructible_v<fp4::view<f4, 1>, std::span<f4>>, "an array of lone numbers is not packed");
+  static_assert(!std::is_constructible_v<fp4::view<float, 1>, std::span<const float>>);
+  EXPECT_TRUE(flat.size() == 6 && &flat[4] == &floats[4]);
+#if defined(__cpp_lib_mdspan)
+  EXPECT_EQ(fp4::view(std::mdspan(floats.data(), 2, 3))(1, 0), 3);
+  const fp4::view<const float, 2> by_columns =
+      std::mdspan<float, std::dextents<int, 2>, std::layout_left>(floats.data(), 2, 3);
+  EXPECT_TRUE(by_columns(1, 0) == 1 && by_columns(0, 2) == 4);
+#endif
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ It checks the bytes against torchao's, times both, and prints each recipe's weig
 model's outputs on text.txt. Needs torch, torchao, transformers and ninja.
 """
 
+import argparse
 import sys
 import time
 from collections.abc import Callable
@@ -53,6 +54,9 @@ def seconds(quantize: Callable[[torch.Tensor], object], weights: list[torch.Tens
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--save", type=Path, help="also write one layer's weights here as raw float32, for the demo")
+    options = parser.parse_args()
     torch.set_grad_enabled(False)
     torch.utils.cpp_extension.load(
         "fp4_example",
@@ -65,6 +69,9 @@ def main() -> int:
     layers = [module for module in model.modules() if isinstance(module, Conv1D)]
     # gpt2 stores [in, out], and blocks run along `in`. The output layer shares the embedding's weights.
     weights = [layer.weight.t().contiguous() for layer in layers]
+
+    if options.save:
+        weights[0].detach().numpy().tofile(options.save)
 
     matrices = [*weights, model.lm_head.weight.detach()]
     if not all(agrees_with_torchao(weight) and agrees_with_torchao(weight.bfloat16()) for weight in matrices):

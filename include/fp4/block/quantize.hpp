@@ -28,7 +28,7 @@ FP4_HOST_DEVICE float amax_of_pairs(const array<u32, N>& pairs) noexcept {
     const u32 other = i < N ? pairs[i] : Ops::permute(pair, 0, 0x1032);
     pair = is_same<Format, e5m10> ? Ops::max_abs_halves(pair, other) : Ops::max_abs_bfloats(pair, other);
   }
-  return is_same<Format, e5m10> ? Ops::low_half_to_float(pair) : bit_cast<float>(pair << 16);
+  return is_same<Format, e5m10> ? cast<float>(from_bits<float16>(pair)) : bit_cast<float>(pair << 16);
 }
 
 /// Whether `divide_by_reciprocal` rounds to the same codes as a division, for a block of 16-bit numbers. Outside
@@ -57,7 +57,7 @@ FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>&
   constexpr operation by_factor = Rule::divides ? operation::divide : operation::multiply;
   auto x = each_exactly<by_factor>(cast<vec<float, N>>(values), factor);
   if constexpr (target::is_device && is_same<Rounding, to_nearest_t>) {
-    if (!is_constant_evaluated()) return encode_on_device<ptx, Rule::signed_zero>(x);
+    if (!is_constant_evaluated()) return encode_floats_on_device<ptx, Rule::signed_zero>(x);
   }
   FP4_UNROLL
   for (int lane = 0; lane < (Rule::signed_zero ? 0 : N); ++lane) {
@@ -120,8 +120,9 @@ class block_quantizer {
 
  public:
   /// For MXFP4.
-  template <class S = Scheme, detail::enable_if_t<!S::has_tensor_scale> = 0>
-  FP4_HOST_DEVICE constexpr block_quantizer() noexcept {}  // NOLINT(modernize-use-equals-default): a template
+  FP4_INLINE constexpr block_quantizer() noexcept
+    requires(!Scheme::has_tensor_scale)
+  = default;
 
   /// For NVFP4.
   FP4_HOST_DEVICE constexpr explicit block_quantizer(tensor_scale scale) noexcept : rule_(scale) {}
@@ -136,7 +137,7 @@ class block_quantizer {
   [[nodiscard]] FP4_HOST_DEVICE constexpr tensor_scale scale() const noexcept { return rule_.stored; }
 
   /// A whole block of float, half or bfloat16. Pad a short one with zeros.
-  template <class T, int N, class Rounding = to_nearest_t, detail::enable_if_t<!detail::is_number<Rounding>> = 0>
+  template <class T, int N, detail::rounding_mode Rounding = to_nearest_t>
   [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values,
                                                                       Rounding rounding = {}) const noexcept {
     using namespace detail;
@@ -180,7 +181,7 @@ class block_quantizer {
     if constexpr (target::is_device && rule_type::divides && sizeof(T) == 2 && is_same<Rounding, to_nearest_t>) {
       if (!is_constant_evaluated()) {
         if (suits_reciprocal(chosen.factor, block_amax)) {
-          result.codes = encode_on_device<ptx, rule_type::signed_zero>(
+          result.codes = encode_floats_on_device<ptx, rule_type::signed_zero>(
               divide_by_reciprocal<ptx>(cast<vec<float, N>>(values), chosen.factor.value));
         } else {
           result.codes = scale_and_round_rarely<rule_type>(values, chosen.factor.value);

@@ -6,13 +6,6 @@
 
 #include "fp4/core/exact.hpp"
 
-// Precedes a template of a recipe, whose SIMD instances exist only on the host.
-#if defined(__NVCC__) && !defined(__CUDACC_RTC__)
-#define FP4_ANY_REAL _Pragma("nv_exec_check_disable")
-#else
-#define FP4_ANY_REAL
-#endif
-
 FP4_BEGIN_NAMESPACE
 namespace detail {
 
@@ -51,7 +44,7 @@ inline constexpr float smallest_float = 0x1p-149F;
 FP4_HOST_DEVICE constexpr float two_to(int exponent) noexcept { return bit_cast<float>(power_of_two<e8m23>(exponent)); }
 
 /// The distance from `x`, which is not negative, to the next number of `Format`, times 2^`Shift`.
-FP4_ANY_REAL
+FP4_MAY_CALL_HOST
 template <class Format, int Shift = 0, class Real>
 FP4_HOST_DEVICE constexpr Real spacing_at(const Real& x) noexcept {
   return binade(greatest(x, two_to(Format::min_exponent)), (Shift - Format::mantissa_bits) * exponent_step);
@@ -59,7 +52,7 @@ FP4_HOST_DEVICE constexpr Real spacing_at(const Real& x) noexcept {
 
 /// The nearest number of `Format` to `x`, which lies from 0 to its largest. Beside a number whose last place is the
 /// format's spacing, the addition does the rounding.
-FP4_ANY_REAL
+FP4_MAY_CALL_HOST
 template <class Format, class Real>
 FP4_HOST_DEVICE constexpr Real round_to(const Real& x) noexcept {
   const Real shifter = spacing_at<Format, e8m23::mantissa_bits>(x);

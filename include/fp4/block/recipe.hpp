@@ -33,6 +33,10 @@ inline constexpr rceil_t rceil{};                            ///< MXFP4: the max
 
 namespace detail {
 
+template <class T>
+concept scale_recipe = is_one_of<T, recipe::standard_t, recipe::min_error_t, recipe::torchao_t,
+                                 recipe::transformer_engine_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>;
+
 /// A block's scale, and the number that its elements are divided or multiplied by before they are rounded. A factor
 /// of zero means that all codes are 0.
 template <class Real>
@@ -103,7 +107,7 @@ struct scale_rule<nvfp4, Recipe> {
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return stored.is_valid(); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr scale_rule for_stochastic_rounding() const noexcept { return *this; }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
     Real exact = amax;
@@ -119,7 +123,7 @@ struct scale_rule<nvfp4, Recipe> {
     return round_to<e4m3fn>(least(exact, largest_scale));
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
     if constexpr (is_torchao) {
@@ -132,19 +136,19 @@ struct scale_rule<nvfp4, Recipe> {
   }
 
   /// What code 2, the number 1, decodes to.
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real unit_for(const Real& scale) const noexcept {
     return scale * stored.multiplier();
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real above(const Real& scale, const Real& /*amax*/) const noexcept {
     return least(scale + spacing_at<e4m3fn>(scale), largest_scale);
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real below(const Real& scale) const noexcept {
     // The spacing halves below a power of two, so it is taken a little lower.
@@ -168,7 +172,7 @@ struct scale_rule<mxfp4, Recipe> {
 
   [[nodiscard]] FP4_HOST_DEVICE static constexpr bool is_valid() noexcept { return true; }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
     constexpr i32 up = exponent_step - 1;
@@ -183,25 +187,25 @@ struct scale_rule<mxfp4, Recipe> {
     }
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
     return 1.0F / scale;
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real unit_for(const Real& scale) const noexcept {
     return scale;
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real above(const Real& scale, const Real& amax) const noexcept {
     return kept_finite(scale + scale, amax);
   }
 
-  FP4_ANY_REAL
+  FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real kept_finite(const Real& scale, const Real& amax) const noexcept {
     return if_less(amax, overflow_at, scale, 0x1p125F);
@@ -214,7 +218,7 @@ struct scale_rule<mxfp4, Recipe> {
 };
 
 /// The squared error of elements `sizes`, given in multiples of `unit`, under another unit.
-FP4_ANY_REAL
+FP4_MAY_CALL_HOST
 template <class Real, int N>
 FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const Real& unit,
                                              const Real& other_unit) noexcept {
@@ -233,7 +237,7 @@ FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const 
 }
 
 /// `min_error`: the candidate with the least squared error, and the standard scale on a tie.
-FP4_ANY_REAL
+FP4_MAY_CALL_HOST
 template <class Rule, class Real, int N>
 FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, array<Real, N>& magnitudes) noexcept {
   const Real standard = rule.scale_for(amax);
@@ -258,7 +262,7 @@ FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, 
 }
 
 /// Completes a choice of scale. A block with NaN or infinity, or under a bad tensor scale, gets a NaN scale.
-FP4_ANY_REAL
+FP4_MAY_CALL_HOST
 template <class Rule, class Real>
 FP4_HOST_DEVICE constexpr scaling<Real> scaling_for(const Rule& rule, const Real& scale, const Real& amax) noexcept {
   const Real limit = bit_cast<float>(rule.is_valid() ? e8m23::max_ordered : 0);

@@ -21,6 +21,9 @@ struct mxfp4 {
 
 namespace detail {
 
+template <class T>
+concept block_scheme = is_one_of<T, nvfp4, mxfp4>;
+
 inline constexpr float largest_code = 6.0F;
 inline constexpr float largest_e4m3 = 448.0F;
 inline constexpr float largest_float = 0x1.FFFFFEp127F;

@@ -1,7 +1,8 @@
 // cast: the same values as another type.
 #pragma once
 
-#include "fp4/core/lanes.hpp"
+#include "fp4/core/device_cast.hpp"
+#include "fp4/core/host_cast.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -18,26 +19,30 @@ template <class To, class From, class Rounding>
   static_assert(known, "fp4::cast does not know this type; specialize fp4::float_traits for it");
   static_assert(!known || lanes == lanes_of<source>,
                 "fp4::cast keeps the lane count; name the whole result type, as in cast<fp4::vec<float, 8>>(x8)");
-  static_assert(is_deterministic<Rounding> || is_stochastic<Rounding>,
+  static_assert(rounding_mode<Rounding>,
                 "the rounding mode is fp4::to_nearest, toward_zero, upward, downward or stochastic{bits}");
 
-  if constexpr (!known || lanes != lanes_of<source>) {
+  if constexpr (!known || lanes != lanes_of<source> || !rounding_mode<Rounding>) {
     return To{};
   } else {
+    if constexpr (target::is_device && has_route<To, source, Rounding>) {
+      if (!is_constant_evaluated()) return convert_on_device<ptx, To>(from, rounding);
+    }
+#if defined(FP4_HAS_HOST_VECTORS)
+    if constexpr (plan_on_host<format_of<To>, format_of<source>, lanes, Rounding>().route != host_route::each_lane) {
+      if (!is_constant_evaluated()) return convert_on_host<To>(from, rounding);
+    } else if constexpr (is_lone_fp4<source> && is_same<format_of<To>, e8m23> && !has_lane_shifts) {
+      // SSE2's four lanes are too few for a vectorized loop to beat the table.
+      if (!is_constant_evaluated())
+        return reinterpret<To>(cast<vec<float, 2>>(from_bits<float4_e2m1fn_x2>(bits_of(from)))[0]);
+    }
+#endif
     using to_lane = lane_t<format_of<To>>;
     using from_lane = lane_t<format_of<source>>;
     if constexpr (lanes == 1) {
-      const auto number = reinterpret<from_lane>(from);
-      if constexpr (target::is_device) {
-        if (!is_constant_evaluated()) return reinterpret<To>(convert_one_on_device<ptx, to_lane>(number, rounding));
-      }
-      return reinterpret<To>(convert_lane<to_lane>(number, rounding_for_lane<1>(rounding, 0)));
+      return reinterpret<To>(convert_number<to_lane>(reinterpret<from_lane>(from), rounding_for_lane<1>(rounding, 0)));
     } else {
-      const auto numbers = reinterpret<vec<from_lane, lanes>>(from);
-      if constexpr (target::is_device && lanes % 2 == 0) {
-        if (!is_constant_evaluated()) return reinterpret<To>(convert_on_device<ptx, to_lane>(numbers, rounding));
-      }
-      return reinterpret<To>(convert_each_lane<to_lane>(numbers, rounding));
+      return reinterpret<To>(convert_each_lane<to_lane>(reinterpret<vec<from_lane, lanes>>(from), rounding));
     }
   }
 }

@@ -1,9 +1,8 @@
-// FP4 to wider formats in GPU registers, a word of codes at a time.
+// FP4 to wider formats in GPU registers, by tables that `prmt` looks up four codes at a time.
 #pragma once
 
+#include "fp4/core/registers.hpp"
 #include "fp4/core/scalar.hpp"
-#include "fp4/core/vec.hpp"
-#include "fp4/detail/ptx.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -14,12 +13,10 @@ struct byte_table {
   u32 last_four;
 };
 
-/// Byte `Byte` of each magnitude, as `Format` holds it.
-template <class Ops, class Format, int Byte>
+/// Byte `Byte` of what the eight codes from `First` on convert to.
+template <class Ops, class To, int Byte, class Rounding = to_nearest_t, int First = 0>
 FP4_HOST_DEVICE byte_table table_for() noexcept {
-  u64 bytes = 0;
-  FP4_UNROLL
-  for (u8 code = 0; code < 8; ++code) bytes |= (u64{decode_e2m1<Format>(code)} >> 8 * Byte & 0xFF) << 8 * code;
+  constexpr u64 bytes = bit_cast<array<u64, 2>>(parts_of_codes<u8, 16, To, Rounding>(8 * Byte))[First / 8];
   return {Ops::pin(static_cast<u32>(bytes)), static_cast<u32>(bytes >> 32)};
 }
 
@@ -50,50 +47,26 @@ FP4_HOST_DEVICE u32 look_up_pair(byte_table high, byte_table low, u32 codes, int
                          pair);
 }
 
-template <class Ops, class Format, int Byte = 0>
-FP4_HOST_DEVICE u32 decode_pair_in_hardware(u32 codes, int pair) noexcept {
-  if constexpr (Byte < 3) {
-    if (pair != Byte) return decode_pair_in_hardware<Ops, Format, Byte + 1>(codes, pair);
-  }
-  if constexpr (is_same<Format, e5m10>) {
-    return Ops::template e2m1_to_halves<Byte>(codes);
-  } else {
-    return Ops::template e2m1_to_bfloats<Byte>(codes);
-  }
-}
-
-/// The two codes in byte `pair` of `codes`, as half or bfloat16.
-template <class Ops, class Format>
-FP4_HOST_DEVICE u32 decode_pair(u32 codes, int pair) noexcept {
-  if constexpr (is_same<Format, e5m10> ? Ops::has_e2m1_cvt : Ops::has_e2m1_to_bfloat16) {
-    return decode_pair_in_hardware<Ops, Format>(codes, pair);
-  } else if constexpr (is_same<Format, e5m10>) {  // its low bytes are all zero
-    return join_bytes<Ops>(look_up_signed<Ops>(table_for<Ops, Format, 1>(), codes, pair / 2), 0, pair);
-  } else {
-    return look_up_pair<Ops>(table_for<Ops, Format, 1>(), table_for<Ops, Format, 0>(), codes, pair);
-  }
-}
-
-/// FP4 to e4m3, e5m2, half or bfloat16.
-template <class Ops, class Format, int N>
-FP4_HOST_DEVICE vec<minifloat<Format>, N> decode_on_device(const vec<float4_e2m1fn, N>& packed) noexcept {
-  using result = vec<minifloat<Format>, N>;
-  const auto codes = to_words(packed);
-  words_for<result> words{};
-  FP4_UNROLL
-  for (int i = 0; i < size_of<decltype(words)> / 4; ++i) {
-    if constexpr (Format::width == 16) {
-      words[i] = decode_pair<Ops, Format>(codes[i / 4], i % 4);
-    } else if constexpr (Ops::has_e2m1_cvt && is_same<Format, e4m3fn> && N == 2) {
-      words[i] = Ops::half_pair_to_e4m3(decode_pair<Ops, e5m10>(codes[0], 0));
-    } else if constexpr (Ops::has_e2m1_cvt && is_same<Format, e4m3fn>) {
-      words[i] = Ops::halves_to_e4m3(decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2),
-                                     decode_pair<Ops, e5m10>(codes[i / 2], i % 2 * 2 + 1));
+/// FP4 to half, bfloat16 or any format of a byte.
+template <class Ops, class To, class Rounding, int N>
+FP4_HOST_DEVICE registers<To, N> look_up_codes(const registers<e2m1fn, N>& codes) noexcept {
+  return make_registers<To, N>([&](int i) {
+    if constexpr (is_same<To, e5m10>) {  // its low bytes are all zero
+      return join_bytes<Ops>(look_up_signed<Ops>(table_for<Ops, To, 1>(), codes[i / 4], i % 4 / 2), 0, i);
+    } else if constexpr (is_same<To, e8m7>) {
+      return look_up_pair<Ops>(table_for<Ops, To, 1>(), table_for<Ops, To, 0>(), codes[i / 4], i % 4);
+    } else if constexpr (is_one_of<To, e4m3fn, e5m2>) {
+      return look_up_signed<Ops>(table_for<Ops, To, 0>(), codes[i / 2], i % 2);
+    } else if constexpr (is_same<To, e8m0fnu>) {
+      return look_up_magnitudes<Ops>(table_for<Ops, To, 0, Rounding>(), codes[i / 2], i % 2);
     } else {
-      words[i] = look_up_signed<Ops>(table_for<Ops, Format, 0>(), codes[i / 2], i % 2);
+      // A selector with its top bit set fills the byte with a sign, which then chooses between two tables.
+      const u32 word = codes[i / 2];
+      const u32 negative = Ops::permute(word << 4, word, i % 2 == 0 ? 0xD9C8 : 0xFBEA);
+      return Ops::blend(look_up_magnitudes<Ops>(table_for<Ops, To, 0, Rounding, 8>(), word, i % 2),
+                        look_up_magnitudes<Ops>(table_for<Ops, To, 0, Rounding>(), word, i % 2), negative);
     }
-  }
-  return from_words<result>(words);
+  });
 }
 
 }  // namespace detail

@@ -1,7 +1,7 @@
 // Codes times numbers, summed in float, on a GPU that `has_mixed_fma`.
 #pragma once
 
-#include "fp4/core/lanes.hpp"
+#include "fp4/core/device_cast.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -10,7 +10,7 @@ namespace detail {
 template <class Ops, class T, int N>
 FP4_HOST_DEVICE float dot_on_device(const vec<float4_e2m1fn, N>& codes, const vec<T, N>& x) noexcept {
   using format = format_of<T>;
-  const auto weights = convert_on_device<Ops, lane_t<format>>(codes);
+  const auto weights = convert_on_device<Ops, vec<lane_t<format>, N>>(codes);
   constexpr float empty_sum = -0.0F;  // adding to it changes nothing, not even the sign of a zero
   if constexpr (is_same<format, e8m23>) {
     auto sums = reinterpret<u64>(array<float, 2>{{empty_sum, empty_sum}});

@@ -1,7 +1,7 @@
 // Floating-point formats as numbers. Every conversion and limit is derived from these few.
 #pragma once
 
-#include "fp4/detail/traits.hpp"
+#include "fp4/detail/bit_cast.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -12,9 +12,18 @@ enum class specials {
   ieee,  ///< It holds infinity and NaNs.
 };
 
-/// A sign bit, then the exponent, then the mantissa. A format with no mantissa is an unsigned power of two.
+/// A sign bit, then the exponent, then the mantissa. A format with no mantissa is an unsigned power of two. A number
+/// lies in the low bits of the smallest integer that holds it.
 template <int ExponentBits, int MantissaBits, specials Specials>
 struct float_format {
+  static_assert(ExponentBits >= 2 && MantissaBits >= 0 &&
+                    ((ExponentBits <= 11 && MantissaBits <= 23 && ExponentBits + MantissaBits < 32) ||
+                     (ExponentBits == 11 && MantissaBits == 52)),
+                "a float_format has 2 to 11 exponent bits, at most 23 mantissa bits, and at most 32 bits in all");
+  static_assert(Specials != specials::ieee || MantissaBits != 0,
+                "specials::ieee needs a mantissa bit, to tell NaN from infinity");
+  static_assert(Specials == specials::ieee || ExponentBits < 11,
+                "a double must hold every value: 11 exponent bits need specials::ieee");
   static constexpr int exponent_bits = ExponentBits;
   static constexpr int mantissa_bits = MantissaBits;
   static constexpr bool has_sign = MantissaBits != 0;
@@ -41,6 +50,8 @@ struct float_format {
 };
 
 struct e2m1fn : float_format<2, 1, specials::none> {};
+struct e2m3fn : float_format<2, 3, specials::none> {};
+struct e3m2fn : float_format<3, 2, specials::none> {};
 struct e4m3fn : float_format<4, 3, specials::nan> {};
 struct e5m2 : float_format<5, 2, specials::ieee> {};
 struct e8m0fnu : float_format<8, 0, specials::nan> {};
@@ -52,7 +63,15 @@ struct e11m52 : float_format<11, 52, specials::ieee> {};  ///< double
 namespace detail {
 
 template <class Format>
-using bits_t = typename Format::bits_type;
+using bits_t = Format::bits_type;
+
+/// Whether every number of `From` is one of `To`.
+template <class To, class From>
+inline constexpr bool holds_all = To::mantissa_bits >= From::mantissa_bits && (To::has_sign || !From::has_sign) &&
+                                  (To::has_nan || !From::has_nan) && (To::has_infinity || !From::has_infinity) &&
+                                  To::min_exponent - To::mantissa_bits <= From::min_exponent - From::mantissa_bits &&
+                                  (To::max_exponent > From::max_exponent ||
+                                   (To::max_exponent == From::max_exponent && (To::has_infinity || !To::has_nan)));
 
 /// The bits of 2^exponent, which must be a normal number.
 template <class Format>

@@ -1,30 +1,30 @@
-// Signs, trunc, min and max, comparison of vecs, and arithmetic.
+// Signs, classes, trunc, min and max.
 #pragma once
 
-#include "fp4/core/exact.hpp"
+#include "fp4/core/cast.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
 
-/// Whether `T` is a minifloat or a vec of floating-point lanes, which are the types that this file serves.
 template <class T>
 inline constexpr bool is_own_float = false;
 template <class Format>
 inline constexpr bool is_own_float<minifloat<Format>> = true;
 template <class T, int N>
-inline constexpr bool is_own_float<vec<T, N>> = !is_integer<T>;
+inline constexpr bool is_own_float<vec<T, N>> = !is_integer_format<format_of<T>>;
 
+/// A minifloat, a vec of floating-point lanes, or an element of a view that stands for one.
 template <class T>
-using own_float = enable_if_t<is_own_float<value_t<T>>, value_t<T>>;
+concept own_float = is_own_float<value_t<T>>;
 
 /// `a` with the sign bits of `b`, inverted where `flip` is set, a whole word of lanes at a time.
 template <class T>
 FP4_HOST_DEVICE constexpr T with_signs(const T& a, const T& b, bool flip) noexcept {
   using format = format_of<T>;
   static_assert(format::has_sign, "e8m0 has no sign; cast it to float first");
-  using word = uint_t<larger(format::width, smaller(32, 8 * (size_of<T> & -size_of<T>)))>;
+  using word = uint_t<larger(lane_bits<format>, 8 * piece_bytes<T>)>;
   constexpr int count = size_of<T> / size_of<word>;
-  constexpr u64 lane_mask = ~u64{0} >> (64 - format::width);
+  constexpr u64 lane_mask = ~u64{0} >> (64 - lane_bits<format>);
   constexpr auto signs = static_cast<word>(~u64{0} / lane_mask * format::sign_mask);
 
   auto words = reinterpret<array<word, count>>(a);
@@ -53,28 +53,31 @@ FP4_HOST_DEVICE constexpr lane_t<format_of<T>> lane_at(const T& x, [[maybe_unuse
   }
 }
 
-/// The bits of a number, but the same for both zeros. It does not use the FPU, which may take a subnormal for zero.
-template <class T>
-FP4_HOST_DEVICE constexpr uint_t<8 * size_of<T>> value_key(T x) noexcept {
-  auto bits = reinterpret<uint_t<8 * size_of<T>>>(x);
-  if constexpr (is_one_of<T, float, double>) {
-    if (!is_constant_evaluated()) hide_bits(bits);
-  }
-  if constexpr (!is_integer<T>) return magnitude_of<format_of<T>>(bits) == 0 ? 0 : bits;
-  return bits;
+/// `extreme` for the words of a vec of half, bfloat16 or float.
+template <class Ops, bool Largest, class T>
+FP4_HOST_DEVICE T extreme_on_device(const T& a, const T& b) noexcept {
+  auto words = to_words(a);
+  const auto others = to_words(b);
+  FP4_UNROLL
+  for (int i = 0; i < size_of<decltype(words)> / 4; ++i)
+    words[i] = Largest ? Ops::max(format_of<T>{}, words[i], others[i]) : Ops::min(format_of<T>{}, words[i], others[i]);
+  return from_words<T>(words);
 }
 
-/// As `fmin` or `fmax` for each lane, with -0 below 0.
+/// As `fmin` or `fmax` for each lane, with -0 below 0. Two NaNs give the one that `cast` makes.
 template <bool Largest, class T>
 FP4_HOST_DEVICE constexpr T extreme(const T& a, const T& b) noexcept {
   using format = format_of<T>;
   static_assert(!is_integer_format<format>, "fp4::min and max take floats; compare integer lanes one by one");
+  if constexpr (target::has_bfloat16 && is_one_of<format, e5m10, e8m7, e8m23>) {
+    if (!is_constant_evaluated()) return extreme_on_device<ptx, Largest>(a, b);
+  }
   if constexpr (lanes_of<T> == 1) {
     const auto x = bits_of(a);
     const auto y = bits_of(b);
-    if (is_nan<format>(x) || is_nan<format>(y)) return is_nan<format>(x) ? b : a;
     const bool a_is_less = is_negative<format>(x) || is_negative<format>(y) ? x > y : x < y;
-    return a_is_less == Largest ? b : a;
+    const auto number = is_nan<format>(x) || (a_is_less == Largest && !is_nan<format>(y)) ? y : x;
+    return from_bits<T>(is_nan<format>(number) ? format::magnitude_mask : number);
   } else {
     vec<lane_t<format>, lanes_of<T>> result{};
     FP4_UNROLL
@@ -84,49 +87,34 @@ FP4_HOST_DEVICE constexpr T extreme(const T& a, const T& b) noexcept {
   }
 }
 
-template <operation Operation, class T>
-FP4_HOST_DEVICE constexpr auto arithmetic(const T& a, const T& b) noexcept {
-  static_assert(format_of<T>::width <= 32, "arithmetic on a vec gives floats; work on the lanes of a vec of double");
-  if constexpr (is_same<T, minifloat<format_of<T>>>) {
-    return exactly<Operation>(cast<float>(a), cast<float>(b));
-  } else {
-    using floats = vec<float, lanes_of<T>>;
-    auto result = cast<floats>(a);
-    const auto others = cast<floats>(b);
-    FP4_UNROLL
-    for (int lane = 0; lane < floats::size(); ++lane) result[lane] = exactly<Operation>(result[lane], others[lane]);
-    return result;
-  }
-}
-
 }  // namespace detail
 
 // These take a minifloat, or a vec lane by lane.
 
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> operator-(const T& x) noexcept {
+template <detail::own_float T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::value_t<T> operator-(const T& x) noexcept {
   return detail::with_signs<detail::value_t<T>>(x, x, true);
 }
 
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> operator+(const T& x) noexcept {
+template <detail::own_float T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::value_t<T> operator+(const T& x) noexcept {
   return x;
 }
 
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> abs(const T& x) noexcept {
+template <detail::own_float T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::value_t<T> abs(const T& x) noexcept {
   return detail::with_signs<detail::value_t<T>>(x, {}, false);
 }
 
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> copysign(const T& magnitude,
-                                                                      const detail::own_float<T>& sign) noexcept {
+template <detail::own_float T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::value_t<T> copysign(const T& magnitude,
+                                                                    const detail::value_t<T>& sign) noexcept {
   return detail::with_signs<detail::value_t<T>>(magnitude, sign, false);
 }
 
 /// Drops the fraction, as `std::trunc` does: 1.5 gives 1, and -0.5 gives -0.
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr detail::own_float<T> trunc(const T& x) noexcept {
+template <detail::own_float T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr detail::value_t<T> trunc(const T& x) noexcept {
   using namespace detail;
   using value = value_t<T>;
   using format = format_of<value>;
@@ -171,60 +159,6 @@ template <class Format>
 template <class Format>
 [[nodiscard]] FP4_HOST_DEVICE constexpr bool isinf(minifloat<Format> x) noexcept {
   return !isfinite(x) && !isnan(x);
-}
-
-/// Whether every bit is the same. Unlike `==` it tells -0 from 0, and finds a NaN equal to itself.
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool same_bits(const T& a, const detail::own_float<T>& b) noexcept {
-  using value = detail::value_t<T>;
-  using word = detail::uint_t<detail::smaller(32, 8 * (detail::size_of<value> & -detail::size_of<value>))>;
-  constexpr int count = detail::size_of<value> / detail::size_of<word>;
-  const auto x = reinterpret<detail::array<word, count>>(a);
-  const auto y = reinterpret<detail::array<word, count>>(b);
-  bool same = true;
-  FP4_UNROLL
-  for (int i = 0; i < count; ++i) same &= x[i] == y[i];
-  return same;
-}
-
-/// Whether all lanes are equal in value.
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool operator==(const vec<T, N>& a, const vec<T, N>& b) noexcept {
-  bool equal = true;
-  FP4_UNROLL
-  for (int lane = 0; lane < detail::lanes_of<vec<T, N>>; ++lane) {
-    const auto key = detail::value_key(detail::lane_at(a, lane));
-    equal &= key == detail::value_key(detail::lane_at(b, lane));
-    if constexpr (!detail::is_integer_format<detail::format_of<T>>) equal &= !detail::is_nan<detail::format_of<T>>(key);
-  }
-  return equal;
-}
-
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool operator!=(const vec<T, N>& a, const vec<T, N>& b) noexcept {
-  return !(a == b);
-}
-
-// Arithmetic on two values of one type gives float, or a vec of float, so 4 + 4 is 8. `cast` it to narrow it again.
-
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr auto operator+(const T& a, const detail::own_float<T>& b) noexcept {
-  return detail::arithmetic<detail::operation::add, detail::value_t<T>>(a, b);
-}
-
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr auto operator-(const T& a, const detail::own_float<T>& b) noexcept {
-  return detail::arithmetic<detail::operation::subtract, detail::value_t<T>>(a, b);
-}
-
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr auto operator*(const T& a, const detail::own_float<T>& b) noexcept {
-  return detail::arithmetic<detail::operation::multiply, detail::value_t<T>>(a, b);
-}
-
-template <class T>
-[[nodiscard]] FP4_HOST_DEVICE constexpr auto operator/(const T& a, const detail::own_float<T>& b) noexcept {
-  return detail::arithmetic<detail::operation::divide, detail::value_t<T>>(a, b);
 }
 
 FP4_END_NAMESPACE

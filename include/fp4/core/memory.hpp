@@ -1,11 +1,22 @@
 // Loading and storing a vec.
 #pragma once
 
+#include "fp4/core/ptx.hpp"
 #include "fp4/core/vec.hpp"
-#include "fp4/detail/ptx.hpp"
 
 FP4_BEGIN_NAMESPACE
+
+/// Promises a load that its address is in global memory which no thread writes while the kernel runs. A GPU then reads
+/// through its non-coherent cache, as `__ldg` does. The host ignores it.
+struct read_only_t {};
+inline constexpr read_only_t read_only{};
+
 namespace detail {
+
+struct coherent_t {};
+
+template <class T>
+concept load_option = is_one_of<T, coherent_t, read_only_t>;
 
 /// `Vector` as words that the compiler moves in accesses of `Alignment` bytes.
 template <class Vector, int Alignment>
@@ -22,8 +33,18 @@ FP4_HOST_DEVICE constexpr void check_pointee() noexcept {
   static_assert(!is_lone_fp4<Element>, "an array of float4_e2m1fn is not packed; point to float4_e2m1fn_x2");
 }
 
+template <class Ops, int Alignment, class Words>
+FP4_HOST_DEVICE Words load_non_coherent(const Words* source) noexcept {
+  constexpr int step = (Alignment + 3) / 4;
+  Words result;
+  FP4_UNROLL
+  for (int i = 0; i < size_of<Words> / Alignment; ++i)
+    Ops::template load_read_only<Alignment>(&result.words[i * step], &source->words[i * step]);
+  return result;
+}
+
 /// Reads with the widest accesses, up to `Alignment` bytes, that the address allows.
-template <class Vector, int Alignment>
+template <class Vector, int Alignment, class Option>
 FP4_HOST_DEVICE Vector load_widest(const void* source, bool known_aligned) noexcept {
   if constexpr (!target::is_device) {
     Vector value;
@@ -32,10 +53,15 @@ FP4_HOST_DEVICE Vector load_widest(const void* source, bool known_aligned) noexc
   } else {
     if constexpr (Alignment > 1) {
       if (!known_aligned && address_of(source) % Alignment != 0)
-        return load_widest<Vector, (Alignment > 4 ? 4 : Alignment / 2)>(source, false);
+        return load_widest<Vector, (Alignment > 4 ? 4 : Alignment / 2), Option>(source, false);
     }
-    const auto words = *static_cast<const aligned_words<Vector, Alignment>*>(source);
-    return bit_cast<Vector>(words);
+    const auto* stored = static_cast<const aligned_words<Vector, Alignment>*>(source);
+    if constexpr (is_same<Option, read_only_t>) {
+      return bit_cast<Vector>(load_non_coherent<ptx, Alignment>(stored));
+    } else {
+      const auto words = *stored;
+      return bit_cast<Vector>(words);
+    }
   }
 }
 
@@ -55,33 +81,35 @@ FP4_HOST_DEVICE void store_widest(void* destination, const Vector& value, bool k
 }  // namespace detail
 
 /// Reads a vec from any address. On a GPU this tests the address and uses the widest accesses that it allows.
-template <class Vector, class Element>
-[[nodiscard]] FP4_HOST_DEVICE Vector load(const Element* source) noexcept {
+template <class Vector, class Element, detail::load_option Option = detail::coherent_t>
+[[nodiscard]] FP4_HOST_DEVICE Vector load(const Element* source, [[maybe_unused]] Option option = {}) noexcept {
   detail::check_pointee<Vector, Element>();
-  return detail::load_widest<Vector, alignof(Vector)>(source, false);
+  return detail::load_widest<Vector, alignof(Vector), Option>(source, false);
 }
 
 /// Reads a vec from a multiple of `alignof(Vector)`, which is its size up to 16 bytes, in accesses of that size.
-template <class Vector, class Element>
-[[nodiscard]] FP4_HOST_DEVICE Vector load_aligned(const Element* source) noexcept {
+template <class Vector, class Element, detail::load_option Option = detail::coherent_t>
+[[nodiscard]] FP4_HOST_DEVICE Vector load_aligned(const Element* source, [[maybe_unused]] Option option = {}) noexcept {
   detail::check_pointee<Vector, Element>();
-  return detail::load_widest<Vector, alignof(Vector)>(source, true);
+  return detail::load_widest<Vector, alignof(Vector), Option>(source, true);
 }
 
 /// Reads the first `count` lanes and no byte beyond them; the other lanes are zero. Any count is allowed.
-template <class Vector, class Element>
-[[nodiscard]] FP4_HOST_DEVICE Vector load_partial(const Element* source, index_t count) noexcept {
-  if (count >= Vector::size()) return load<Vector>(source);
-  using lane_type = typename Vector::value_type;
+template <class Vector, class Element, detail::load_option Option = detail::coherent_t>
+[[nodiscard]] FP4_HOST_DEVICE Vector load_partial(const Element* source, index_t count,
+                                                  [[maybe_unused]] Option option = {}) noexcept {
+  if (count >= Vector::size()) return load<Vector>(source, option);
+  using lane_type = Vector::value_type;
   const auto* bytes = static_cast<const detail::u8*>(static_cast<const void*>(source));
   Vector value{};
   FP4_UNROLL
   for (int lane = 0; lane < Vector::size(); ++lane) {
     if (lane >= count) continue;
     if constexpr (detail::is_lone_fp4<lane_type>) {
-      value.set(lane, detail::from_bits<lane_type>(bytes[lane / 2] >> lane % 2 * 4));
+      value.set(lane,
+                detail::from_bits<lane_type>(load<vec<detail::u8, 1>>(bytes + lane / 2, option)[0] >> lane % 2 * 4));
     } else {
-      value.set(lane, load<vec<lane_type, 1>>(bytes + lane * detail::size_of<lane_type>)[0]);
+      value.set(lane, load<vec<lane_type, 1>>(bytes + lane * detail::size_of<lane_type>, option)[0]);
     }
   }
   return value;

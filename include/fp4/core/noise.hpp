@@ -49,11 +49,15 @@ namespace detail {
 template <class Rounding>
 inline constexpr bool is_seeded = is_same<Rounding, stochastic_seed>;
 
+/// How a bulk operation may round.
+template <class T>
+concept bulk_rounding = is_deterministic<T> || is_seeded<T>;
+
 /// The mode that `cast` takes for `N` elements of a bulk operation.
 template <int N, class Rounding>
 FP4_HOST_DEVICE constexpr auto rounding_at(const Rounding& rounding, [[maybe_unused]] i64 index,
                                            [[maybe_unused]] i64 step = 1) noexcept {
-  static_assert(is_seeded<Rounding> || is_deterministic<Rounding>,
+  static_assert(bulk_rounding<Rounding>,
                 "the rounding mode is fp4::to_nearest, toward_zero, upward, downward or stochastic_seed{seed}");
   if constexpr (is_seeded<Rounding>) {
     return rounding.template bits<N>(index, step);

@@ -36,6 +36,10 @@ inline constexpr bool is_stochastic<stochastic<Bits>> = true;
 template <class T>
 inline constexpr bool is_deterministic = is_one_of<T, to_nearest_t, toward_zero_t, upward_t, downward_t>;
 
+/// What `cast` takes as its second argument.
+template <class T>
+concept rounding_mode = is_deterministic<T> || is_stochastic<T>;
+
 /// Whether a directed mode moves a number of this sign away from zero.
 template <class Rounding>
 FP4_HOST_DEVICE constexpr bool rounds_away(bool negative) noexcept {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fp4/core/codec.hpp"
-#include "fp4/detail/ptx.hpp"
+#include "fp4/core/vec.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -21,8 +21,8 @@ FP4_HOST_DEVICE constexpr bits_t<From> find_e2m1_boundary(u32 code, bool negativ
 }
 
 template <class From, class Rounding, u32 Code, bool Negative>
-inline constexpr auto e2m1_boundary = static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code,
-                                                                                                         Negative));
+inline constexpr auto e2m1_boundary =
+    static_cast<int_t<From::width>>(find_e2m1_boundary<From, Rounding>(Code, Negative));
 
 /// A comparison as 1 or 0. That of GNU vectors gives -1 or 0.
 template <class Lanes, class Comparison>
@@ -44,16 +44,43 @@ FP4_HOST_DEVICE constexpr Lanes count_boundaries(Lanes magnitude, Lanes negative
        ...));
 }
 
+/// `smaller` and `larger` for a number or each lane of a GNU vector, against a constant.
+template <class Lanes, class Lane>
+FP4_HOST_DEVICE constexpr Lanes at_most(Lanes x, Lane limit) noexcept {
+  return x < limit ? x : static_cast<Lanes>(Lanes{} + limit);
+}
+template <class Lanes, class Lane>
+FP4_HOST_DEVICE constexpr Lanes at_least(Lanes x, Lane limit) noexcept {
+  return x > limit ? x : static_cast<Lanes>(Lanes{} + limit);
+}
+
+/// To nearest, with fewer operations: from 1 up e2m1 is `From` with a shorter mantissa. Below, that gives no more than
+/// the count of the two boundaries there.
+template <class From, class Lanes>
+FP4_HOST_DEVICE constexpr Lanes nearest_e2m1_magnitude(Lanes magnitude) noexcept {
+  using lane = int_t<From::width>;
+  constexpr int shift = From::mantissa_bits - 1;
+  constexpr lane below_half = (1 << (shift - 1)) - 1 - lane{power_of_two<From>(-1)};
+  const auto size = at_most(magnitude, lane{power_of_two<From>(2) | 1 << shift});
+  const auto rounded = static_cast<Lanes>(static_cast<Lanes>(size + below_half + (size >> shift & 1)) >> shift);
+  const auto small = count_boundaries<From, to_nearest_t, 0, 1>(size, Lanes{});
+  return rounded > small ? rounded : small;
+}
+
 /// `Lanes` is the signed integer as wide as `From`, since SIMD comparisons are signed, or a GNU vector of those.
 template <class From, class Rounding, class Lanes>
 FP4_HOST_DEVICE constexpr Lanes encode_e2m1_lanes(Lanes bits) noexcept {
   using lane = int_t<From::width>;
   const auto magnitude = static_cast<Lanes>(bits & static_cast<lane>(From::magnitude_mask));
-  const auto negative = static_cast<Lanes>(bits >> (From::width - 1));
+  Lanes code{};
+  if constexpr (is_same<Rounding, to_nearest_t> && From::width > 8) {
+    code = nearest_e2m1_magnitude<From>(magnitude);
+  } else {
+    code =
+        count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, static_cast<Lanes>(bits >> (From::width - 1)));
+  }
   // As signed integers the negative numbers come first, and the negative NaNs, which lose their sign, after them.
-  const auto keeps_sign = one_if<Lanes>(bits <= static_cast<lane>(From::sign_mask | From::max_ordered));
-  return static_cast<Lanes>(count_boundaries<From, Rounding, 0, 1, 2, 3, 4, 5, 6>(magnitude, negative) |
-                            (-keeps_sign & 8));
+  return bits <= static_cast<lane>(From::sign_mask | From::max_ordered) ? static_cast<Lanes>(code | 8) : code;
 }
 
 template <class From, class Rounding>
@@ -107,9 +134,10 @@ FP4_HOST_DEVICE constexpr bits_t<To> convert_scalar(bits_t<From> bits,
     return bits;
   } else if constexpr (is_same<To, e8m23> && is_same<From, e8m7>) {
     return u32{bits} << 16;
-  } else if constexpr (is_same<From, e2m1fn> && To::has_sign) {
+  } else if constexpr (is_same<From, e2m1fn> && holds_all<To, From> && To::bias > From::bias) {
     return decode_e2m1<To>(bits);
-  } else if constexpr (is_same<To, e2m1fn> && From::has_sign && is_deterministic<Rounding>) {
+  } else if constexpr (is_same<To, e2m1fn> && is_one_of<From, e11m52, e8m23, e5m10, e8m7, e4m3fn, e5m2> &&
+                       is_deterministic<Rounding>) {
     return encode_e2m1<From, Rounding>(bits);
   } else if constexpr (!target::is_device && To::mantissa_bits > 1 &&
                        From::has_sign) {  // a GPU's threads would diverge
@@ -140,6 +168,64 @@ FP4_HOST_DEVICE constexpr Integer convert_to_integer(bits_t<From> bits, [[maybe_
   } else {
     return round_to_integer<Integer, From>(bits, rounding);
   }
+}
+
+/// How many bits of `Rounding` each of `N` lanes gets.
+template <class Rounding, int N>
+inline constexpr int random_bits_per_lane = 0;
+template <class Bits, int N>
+inline constexpr int random_bits_per_lane<stochastic<Bits>, N> = size_of<Bits> * 8 / N;
+
+/// The mode for one of `N` lanes, as `shift_right_rounded` takes it.
+template <int N, class Rounding>
+FP4_HOST_DEVICE constexpr auto rounding_for_lane(const Rounding& rounding, [[maybe_unused]] int lane) noexcept {
+  if constexpr (is_stochastic<Rounding>) {
+    using bits = decltype(rounding.bits);
+    constexpr int width = random_bits_per_lane<Rounding, N>;
+    static_assert(
+        is_integer_format<format_of<bits>> && width >= 8 && width <= 64 && width * N == size_of<bits> * 8,
+        "stochastic rounding needs 8 to 64 random bits for each lane; pass a wider integer or a vec of integers");
+    const u64 own_bits = reinterpret<array<uint_t<width>, N>>(rounding.bits)[lane];
+    return stochastic<u32>{static_cast<u32>(own_bits << (64 - width) >> 32)};
+  } else {
+    return rounding;
+  }
+}
+
+/// One number of the library's own types, or an integer.
+template <class To, class From, class Rounding>
+FP4_HOST_DEVICE constexpr To convert_number(From from, Rounding rounding) noexcept {
+  static_assert(!is_integer<From> || !is_integer<To> || is_same<From, To>,
+                "fp4::cast does not convert between integers; use static_cast");
+  if constexpr (is_same<To, From>) {
+    return from;
+  } else if constexpr (is_integer<From>) {
+    return from_bits<To>(convert_from_integer<format_of<To>>(from, rounding));
+  } else if constexpr (is_integer<To>) {
+    return convert_to_integer<To, format_of<From>>(bits_of(from), rounding);
+  } else {
+    return from_bits<To>(convert_scalar<format_of<To>, format_of<From>>(bits_of(from), rounding));
+  }
+}
+
+/// For tables: what each FP4 code converts to, from bit `shift` on and cut to a `Part`. The 16 entries repeat.
+template <class Part, int N, class To, class Rounding>
+consteval array<Part, N> parts_of_codes(int shift) noexcept {
+  array<Part, N> parts{};
+  for (int i = 0; i < N; ++i) {
+    const auto value = convert_number<lane_t<To>>(from_bits<float4_e2m1fn>(i), Rounding{});
+    parts[i] = static_cast<Part>(reinterpret<uint_t<lane_bits<To>>>(value) >> shift);
+  }
+  return parts;
+}
+
+template <class To, class From, int N, class Rounding>
+FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from, const Rounding& rounding) noexcept {
+  vec<To, N> result{};
+  FP4_ALWAYS_UNROLL
+  for (int lane = 0; lane < N; ++lane)
+    result.set(lane, convert_number<To>(from[lane], rounding_for_lane<N>(rounding, lane)));
+  return result;
 }
 
 }  // namespace detail

@@ -1,11 +1,41 @@
-// std::numeric_limits and std::hash. NVRTC has neither.
+// What the standard library asks of a type: structured bindings, and outside NVRTC also limits and hashes.
 #pragma once
 
-#include "fp4/core/math.hpp"
+#include "fp4/core/compare.hpp"
 
-#if !defined(__CUDACC_RTC__)
+#if defined(__CUDACC_RTC__)
+namespace std {
+template <class>
+struct tuple_size;
+template <fp4::detail::size_t, class>
+struct tuple_element;
+}  // namespace std
+#else
 #include <limits>
 #include <typeindex>  // the lightest header that declares std::hash
+#include <utility>
+#endif
+
+template <class T, int N>
+struct std::tuple_size<fp4::vec<T, N>> {
+  static constexpr fp4::detail::size_t value = N;
+};
+
+/// FP4 lanes come by value. They are const so that `auto& [a, b] = pair; a = x;` does not compile and change a copy.
+template <fp4::detail::size_t Lane, class T, int N>
+struct std::tuple_element<Lane, fp4::vec<T, N>> {
+  using type = fp4::detail::conditional_t<fp4::detail::is_lone_fp4<T>, const T, T>;
+};
+
+#if defined(__CUDACC_RTC__)
+// Elsewhere <utility> derives these.
+template <class T, int N>
+struct std::tuple_size<const fp4::vec<T, N>> : std::tuple_size<fp4::vec<T, N>> {};
+template <fp4::detail::size_t Lane, class T, int N>
+struct std::tuple_element<Lane, const fp4::vec<T, N>> {
+  using type = const T;
+};
+#else
 
 template <class Format>
 class std::numeric_limits<fp4::minifloat<Format>> {

@@ -24,8 +24,8 @@ int axis_to_split(const walk<Capacity>& path) noexcept {
 
 template <class Op, class From, class To, int Rank>
 FP4_NOINLINE void apply_to_walk(const Op& op, const view<From, Rank>& source, const view<To, Rank>& target) noexcept {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   auto path = make_walk(source, target, Op::needs_index);
   if (!path.has_runs()) path.arrange_transpose();
   const i64 count = target.size();

@@ -14,21 +14,6 @@ namespace {
 inline void finish_streaming() noexcept {}
 #endif
 
-// C++17 takes `name<...>(tag)` for a template only if it sees one; the tag then finds the right one.
-using portable::dequantize_columns;
-using portable::dequantize_run;
-using portable::dot_rows;
-using portable::finite_amax;
-using portable::gather_run;
-using portable::interleave_rows;
-using portable::prepare_panel;
-using portable::quantize_columns;
-using portable::quantize_run;
-using portable::runs_differ;
-using portable::swap_nibble_order;
-using portable::transpose_tile;
-using portable::widen_run;
-
 /// `call(tag)`, with the tag of the active set.
 template <class Call>
 FP4_INLINE auto dispatch(Call call) noexcept {

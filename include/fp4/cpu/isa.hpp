@@ -34,8 +34,8 @@ inline constexpr isa all_isas[] = {isa::portable, isa::avx2, isa::avx512, isa::n
 [[nodiscard]] static inline bool supports(isa set) noexcept {
 #if defined(FP4_SIMD_X86)
   __builtin_cpu_init();  // for callers that run before the runtime's own constructor
-  // Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about.
-  if (set == isa::avx2) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (set == isa::avx2)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
   if (set == isa::avx512) {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&

@@ -34,8 +34,8 @@ FP4_INLINE void prefetch_share(place<T> base, bool staged, i64 corner, line alon
 template <class Op>
 void apply_through_stages(const Op& op, place<const typename Op::from> source, place<typename Op::to> target,
                           axis inner, axis outer, i64 index, traffic hint) noexcept {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   stage<> in;
   stage<> out;
   const bool joins_rows = inner.extent < shortest_run && outer.step.index == inner.extent * inner.step.index;
@@ -81,7 +81,7 @@ void apply_through_stages(const Op& op, place<const typename Op::from> source, p
 template <class Op>
 void apply_to_plane(const Op& op, place<const typename Op::from> source, place<typename Op::to> target, axis inner,
                     axis outer, i64 index, traffic hint) noexcept {
-  using to = typename Op::to;
+  using to = Op::to;
   if constexpr (is_same<Op, copy_op<to>>) {
     copy_plane(source, target, inner, outer, hint);
   } else if (inner.step.source == 1 && inner.step.target == 1 && (inner.extent >= shortest_run || outer.extent < 4)) {

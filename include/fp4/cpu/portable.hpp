@@ -21,8 +21,8 @@ FP4_INLINE void convert_step(const Op& op, const u8* source, u8* target, counter
 
 template <class Op>
 void convert_run(tag, const Op op, const u8* source, u8* target, i64 count, counter at, traffic /*hint*/) noexcept {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   // Values come from a table of pairs, and the rest gains from whole words.
   constexpr int step = is_packed<to> || is_same<to, u8> ? 16 : 2;
   i64 i = 0;

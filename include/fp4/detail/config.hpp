@@ -1,14 +1,18 @@
 // The version, and the annotations that differ between compilers.
 #pragma once
 
+#if __cplusplus < 202002L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
+#error "fp4 needs C++20; compile with -std=c++20 or later"
+#endif
+
 #define FP4_VERSION_MAJOR 0
-#define FP4_VERSION_MINOR 1
+#define FP4_VERSION_MINOR 2
 #define FP4_VERSION_PATCH 0
 
 // The inline namespace lets two vendored versions share a program.
 #define FP4_BEGIN_NAMESPACE \
   namespace fp4 {           \
-  inline namespace v0_1 {
+  inline namespace v0_2 {
 #define FP4_END_NAMESPACE \
   }                       \
   }
@@ -32,6 +36,14 @@
 #endif
 
 #define FP4_HOST_DEVICE FP4_ANY_TARGET FP4_INLINE
+
+/// Precedes an `FP4_HOST_DEVICE` template that has instances which exist only on the host, so that nvcc lets them call
+/// host functions.
+#if defined(__NVCC__) && !defined(__CUDACC_RTC__)
+#define FP4_MAY_CALL_HOST _Pragma("nv_exec_check_disable")
+#else
+#define FP4_MAY_CALL_HOST
+#endif
 
 /// Marks a rarely taken path, which stays out of line and private to its file.
 #define FP4_COLD [[maybe_unused]] FP4_ANY_TARGET FP4_NOINLINE static

@@ -26,6 +26,7 @@ using u64 = std::uint64_t;
 using i64 = std::int64_t;
 using std::memcpy;
 #endif
+using size_t = decltype(sizeof 0);
 
 template <class A, class B>
 inline constexpr bool is_same = false;
@@ -45,21 +46,14 @@ struct conditional : identity<Then> {};
 template <class Then, class Else>
 struct conditional<false, Then, Else> : identity<Else> {};
 template <bool Condition, class Then, class Else>
-using conditional_t = typename conditional<Condition, Then, Else>::type;
-
-template <bool Condition, class T>
-struct enable_if {};
-template <class T>
-struct enable_if<true, T> : identity<T> {};
-template <bool Condition, class T = int>
-using enable_if_t = typename enable_if<Condition, T>::type;
+using conditional_t = conditional<Condition, Then, Else>::type;
 
 template <class T>
 struct remove_const : identity<T> {};
 template <class T>
 struct remove_const<const T> : identity<T> {};
 template <class T>
-using remove_const_t = typename remove_const<T>::type;
+using remove_const_t = remove_const<T>::type;
 
 template <class T>
 inline constexpr bool is_const = !is_same<T, remove_const_t<T>>;
@@ -68,12 +62,16 @@ inline constexpr bool is_const = !is_same<T, remove_const_t<T>>;
 template <class Model, class T>
 using const_like = conditional_t<is_const<Model>, const T, T>;
 
-template <class...>
-using void_t = void;
-
 template <class T>
 inline constexpr bool is_integer = is_one_of<T, bool, char, signed char, unsigned char, short, unsigned short, int,
                                              unsigned, long, unsigned long, long long, unsigned long long>;
+
+template <class T>
+concept integer = is_integer<T>;
+
+/// `Mutable` is `T` without its const, which `T` has.
+template <class Mutable, class T>
+concept mutable_form_of = is_same<const Mutable, T> && !is_same<Mutable, T>;
 
 template <class T>
 inline constexpr bool is_raw_byte = is_same<T, u8>;
@@ -96,27 +94,6 @@ using int_t = conditional_t<Bits <= 8, i8, conditional_t<Bits <= 16, i16, condit
 
 FP4_HOST_DEVICE constexpr bool is_constant_evaluated() noexcept { return __builtin_is_constant_evaluated(); }
 
-/// Up to a word goes by value, since device code cannot refer to a constant at namespace scope.
-template <class To, class From, enable_if_t<sizeof(From) <= 4> = 0>
-FP4_HOST_DEVICE constexpr To bit_cast(From from) noexcept {
-  return __builtin_bit_cast(To, from);
-}
-
-template <class To, class From, enable_if_t<(sizeof(From) > 4)> = 0>
-FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
-#if defined(__CUDA_ARCH__)
-  // nvcc's builtin takes 8 bytes through a 64-bit integer, which it builds lane by lane.
-  if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {
-    if (!is_constant_evaluated()) {
-      To to{};
-      memcpy(static_cast<void*>(&to), &from, sizeof to);
-      return to;
-    }
-  }
-#endif
-  return __builtin_bit_cast(To, from);
-}
-
 template <class T>
 FP4_HOST_DEVICE constexpr T smaller(T a, T b) noexcept {
   return b < a ? b : a;
@@ -137,6 +114,7 @@ FP4_HOST_DEVICE u64 address_of(const void* pointer) noexcept { return reinterpre
 /// A plain array that can be returned and bit-cast.
 template <class T, int N>
 struct array {
+  using value_type = T;
   T items[static_cast<u32>(N)];
 
   FP4_HOST_DEVICE constexpr T& operator[](i64 index) noexcept { return items[index]; }

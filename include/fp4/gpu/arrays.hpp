@@ -49,7 +49,7 @@ status launch_comparison(const view<A, Rank>& a, const view<B, Rank>& b, bool* r
 
 namespace gpu {
 
-template <class From, class To, int Rank, class Rounding, detail::if_option<Rounding> = 0>
+template <class From, class To, int Rank, detail::launch_option Rounding>
 static status convert(const view<From, Rank>& source, const view<To, Rank>& target, Rounding rounding,
                       cudaStream_t stream = nullptr) noexcept {
   return detail::launch_elementwise(detail::check_elementwise(source, target),

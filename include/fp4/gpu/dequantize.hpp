@@ -20,7 +20,7 @@ __device__ FP4_INLINE tensor_scale tensor_scale_of(const dequantize_job<T, Schem
 template <class T, class Scheme>
 __global__ void __launch_bounds__(cta_threads)
     dequantize_dense(const dequantize_job<T, Scheme> job, const dense_plan plan) {
-  using chunks = typename warp_exchange<T, Scheme::block_size>::chunks;
+  using chunks = warp_exchange<T, Scheme::block_size>::chunks;
   const warp_exchange<T, Scheme::block_size> exchange(dense_team_bits);
   dense_cursor at(job, plan);
   if (!at.has_block()) return;
@@ -44,7 +44,7 @@ template <class T, class Scheme>
 __global__ void __launch_bounds__(cta_threads)
     dequantize_in_teams(const dequantize_job<T, Scheme> job, const block_teams plan) {
   constexpr int size = Scheme::block_size;
-  using chunks = typename warp_exchange<T, size>::chunks;
+  using chunks = warp_exchange<T, size>::chunks;
   const warp_exchange<T, size> exchange(plan.teams.bits);
   const tensor_scale global = tensor_scale_of(job);
   for (team_cursor at(job, plan); at.has_round(); at.advance(job, plan)) {

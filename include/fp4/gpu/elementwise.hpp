@@ -19,7 +19,7 @@ struct elementwise_job {
   /// The most elements by which a row of the target starts beyond an aligned chunk of `N`.
   template <int N>
   [[nodiscard]] int target_lead() const noexcept {
-    using to = typename Op::to;
+    using to = Op::to;
     return largest_lead<2 * alignof(vec<to, N>)>(target + path.start.target, outer_strides(path, &offsets::target)) /
            nibbles_of<to>;
   }
@@ -43,7 +43,7 @@ inline constexpr int lanes_for = smaller(chunk_lanes<typename Op::from>, chunk_l
 template <class Op, int Capacity>
 __global__ void __launch_bounds__(cta_threads, 4)
     apply_to_rows(const elementwise_job<Op, Capacity> job, const chunked_rows<lanes_for<Op>, Capacity> rows) {
-  using to = typename Op::to;
+  using to = Op::to;
   constexpr int n = lanes_for<Op>;
   const axis inner = rows.path.axes[0];
   rows.for_each_segment([&](const offsets& row, i64 column) {
@@ -83,8 +83,8 @@ status launch_rows(elementwise_job<Op, Capacity> job, cudaStream_t stream) noexc
 template <class Op, class From, class To, int Rank>
 status launch_elementwise(status checked, const Op& op, const view<From, Rank>& source, const view<To, Rank>& target,
                           cudaStream_t stream) noexcept {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   if (!checked.ok() || target.empty()) return checked;
   elementwise_job<Op, larger(Rank, 2)> job{op, start_of<const from>(source), start_of<to>(target),
                                            make_walk(source, target, Op::needs_index), false};

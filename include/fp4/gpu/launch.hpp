@@ -3,6 +3,7 @@
 
 #include "fp4/core/noise.hpp"
 #include "fp4/view/status.hpp"
+#include "fp4/warp/shuffle.hpp"
 
 #if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
 #define FP4_HAS_LAUNCHERS
@@ -13,9 +14,6 @@ namespace detail {
 // Everything under gpu/ has internal linkage, or a file could launch a kernel that was built for another -arch.
 namespace {
 
-inline constexpr int warp_bits = 5;
-inline constexpr int warp_lanes = 1 << warp_bits;
-inline constexpr unsigned whole_warp = 0xFFFFFFFF;
 inline constexpr int cta_threads = 256;
 inline constexpr int cta_warps = cta_threads / warp_lanes;
 inline constexpr i64 max_grid_x = 0x7FFFFFFF;
@@ -49,8 +47,8 @@ status for_matrices(i64 count, Launch launch_some) noexcept {
 }
 
 /// Tells an option, such as a rounding mode or a recipe, from a stream given as `0` or `nullptr`.
-template <class Option>
-using if_option = enable_if_t<__is_class(Option) && (__is_empty(Option) || is_seeded<Option> || is_stochastic<Option>)>;
+template <class T>
+concept launch_option = __is_class(T) && (__is_empty(T) || is_seeded<T> || is_stochastic<T>);
 
 __device__ FP4_INLINE int thread_in_cta() noexcept { return static_cast<int>(threadIdx.x); }
 __device__ FP4_INLINE int lane_in_warp() noexcept { return static_cast<int>(threadIdx.x % warp_lanes); }

@@ -24,7 +24,7 @@ template <class T, class Scheme, class Recipe, class Rounding>
 __global__ void __launch_bounds__(cta_threads)
     quantize_dense(const quantize_job<T, Scheme> job, const dense_plan plan, const quantize_options<Rounding> options) {
   constexpr int size = Scheme::block_size;
-  using chunks = typename warp_exchange<T, Scheme::block_size>::chunks;
+  using chunks = warp_exchange<T, Scheme::block_size>::chunks;
   const warp_exchange<T, Scheme::block_size> exchange(dense_team_bits);
   dense_cursor at(job, plan);
   if (!at.has_block()) return;
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(cta_threads, sizeof(T) * Scheme::block_size ==
                       const quantize_options<Rounding> options, nibbles which, bool leaves_dangling) {
   constexpr int size = Scheme::block_size;
   constexpr int n = chunk_lanes<T>;
-  using chunks = typename warp_exchange<T, size>::chunks;
+  using chunks = warp_exchange<T, size>::chunks;
   const warp_exchange<T, size> exchange(plan.teams.bits);
   const auto quantizer = quantizer_for<Scheme, Recipe>(job.globals, blockIdx.y, options.holds_amax);
   team_cursor at(job, plan);
@@ -154,13 +154,13 @@ namespace gpu {
 
 /// The tensor scale stays in device memory, so finding it needs no synchronization. A recipe, a `stochastic_seed`
 /// or both may precede the stream.
-template <class T, class Scheme, int Rank, class Recipe, class Rounding, detail::if_option<Rounding> = 0>
+template <class T, class Scheme, int Rank, class Recipe, detail::launch_option Rounding>
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                        Recipe /*recipe*/, Rounding rounding, cudaStream_t stream = nullptr) noexcept {
   return detail::launch_quantize<Recipe, true>(source, target, rounding, stream);
 }
 
-template <class T, class Scheme, int Rank, class Option, detail::if_option<Option> = 0>
+template <class T, class Scheme, int Rank, detail::launch_option Option>
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                        Option option, cudaStream_t stream = nullptr) noexcept {
   if constexpr (detail::is_seeded<Option>) {
@@ -178,13 +178,13 @@ static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, fl
 
 /// The tensor scale cannot be checked without a wait, so one that is zero, negative or not finite marks every block
 /// NaN.
-template <class T, class Scheme, int Rank, class Recipe, class Rounding, detail::if_option<Rounding> = 0>
+template <class T, class Scheme, int Rank, class Recipe, detail::launch_option Rounding>
 static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                                   Recipe /*recipe*/, Rounding rounding, cudaStream_t stream = nullptr) noexcept {
   return detail::launch_quantize<Recipe, false>(source, target, rounding, stream);
 }
 
-template <class T, class Scheme, int Rank, class Option, detail::if_option<Option> = 0>
+template <class T, class Scheme, int Rank, detail::launch_option Option>
 static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                                   Option option, cudaStream_t stream = nullptr) noexcept {
   if constexpr (detail::is_seeded<Option>) {

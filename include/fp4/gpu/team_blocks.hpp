@@ -31,7 +31,7 @@ struct block_teams {
         downward(!job.values.has_runs() && absolute(job.values.strides[1]) < absolute(job.values.strides[2]) &&
                  job.rows - first.row >= cta_warps),
         scale_step(job.scales_per_period()) {
-    using wide = typename Job::wide;
+    using wide = Job::wide;
     i64 lead = 0;  // in elements of the target
     if constexpr (is_const<wide>) {
       if (job.codes.has_runs()) lead = job.codes.template lead<Job::size>();

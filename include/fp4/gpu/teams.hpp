@@ -19,7 +19,7 @@ int largest_lead(place<T> first_row, i64 strides) noexcept {
 
 /// The OR of one side's steps in all axes but the first.
 template <int Capacity>
-i64 outer_strides(const walk<Capacity>& path, i64 offsets::*side) noexcept {
+i64 outer_strides(const walk<Capacity>& path, i64 offsets::* side) noexcept {
   i64 strides = 0;
   for (int d = 1; d < path.rank; ++d) strides |= path.axes[d].step.*side;
   return strides;

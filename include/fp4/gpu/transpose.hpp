@@ -75,10 +75,10 @@ struct tiling {
 /// `Job` is an `elementwise_job`. Its operation runs on the way in if the target is FP4, and otherwise on the way out.
 template <class Op, class Job>
 __global__ void __launch_bounds__(cta_threads) apply_transposed(const Job job, const tiling tiles) {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   using tile = tile_of<Op>;
-  using word = typename tile::word;
+  using word = tile::word;
   constexpr int n = tile::lanes;
 
   // Line `j * 32 + lane` has column `lane * n + j`. With the padding, no access has a bank conflict.

@@ -19,8 +19,9 @@ namespace detail {
 template <class T>
 constexpr DLDataType dlpack_dtype() noexcept {
   using format = format_of<T>;
-  static_assert(is_number<T> && (!is_integer<T> || is_same<T, u8>)&&(lanes_of<T> == 1 || (is_fp4<T> && sizeof(T) == 1)),
-                "DLPack interop takes scalar float types, std::uint8_t and FP4 types");
+  static_assert(
+      is_number<T> && (!is_integer<T> || is_same<T, u8>) && (lanes_of<T> == 1 || (is_fp4<T> && sizeof(T) == 1)),
+      "DLPack interop takes scalar float types, std::uint8_t and FP4 types");
   const DLDataTypeCode code = is_fp4<T>                  ? kDLFloat4_e2m1fn
                               : is_same<format, e4m3fn>  ? kDLFloat8_e4m3fn
                               : is_same<format, e5m2>    ? kDLFloat8_e5m2
@@ -69,7 +70,7 @@ status read_dlpack(const DLTensor& tensor, u64 flags, DLDeviceType device, view<
   dims<Rank> strides = dense_strides(extents);
   for (int d = 0; tensor.strides != nullptr && d < Rank; ++d) strides[d] = tensor.strides[d];
   if (const fault problem = check_shape(extents, strides); problem != fault::none) return describe(problem);
-  if (is_packed<T> && !(tensor.dtype == dlpack_dtype<float4_e2m1fn>()) && !split_pairs(extents, strides)) {
+  if (is_packed<T> && tensor.dtype != dlpack_dtype<float4_e2m1fn>() && !split_pairs(extents, strides)) {
     return status::failure("FP4 pairs must be contiguous along the last dimension; view them as float4_e2m1fn_x2");
   }
 

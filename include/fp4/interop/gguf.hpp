@@ -30,7 +30,7 @@ namespace {
 
 template <class Scaled, class Byte>
 status check_gguf(const Scaled& tensor, const view<Byte, 1>& blocks) noexcept {
-  using scheme = typename Scaled::scheme;
+  using scheme = Scaled::scheme;
   return first_failure(tensor.validity(), blocks.validity(),
                        require(tensor.cols() % gguf_block<scheme>::elements == 0,
                                "GGUF rows are whole blocks: multiples of 32 columns for MXFP4, and of 64 for NVFP4"),

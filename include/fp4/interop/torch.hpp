@@ -20,9 +20,9 @@ namespace detail {
 template <class T>
 constexpr c10::ScalarType torch_dtype() noexcept {
   using format = conditional_t<is_same<T, tensor_scale>, e8m23, format_of<T>>;
-  static_assert(
-      !is_same<format, void> && (!is_integer<T> || is_same<T, u8>)&&(lanes_of<T> == 1 || (is_fp4<T> && sizeof(T) == 1)),
-      "PyTorch has no dtype for this element type; use a scalar float type, std::uint8_t or an FP4 type");
+  static_assert(!is_same<format, void> && (!is_integer<T> || is_same<T, u8>) &&
+                    (lanes_of<T> == 1 || (is_fp4<T> && sizeof(T) == 1)),
+                "PyTorch has no dtype for this element type; use a scalar float type, std::uint8_t or an FP4 type");
   if (is_same<format, e2m1fn>) return c10::ScalarType::Float4_e2m1fn_x2;
   if (is_same<format, e4m3fn>) return c10::ScalarType::Float8_e4m3fn;
   if (is_same<format, e5m2>) return c10::ScalarType::Float8_e5m2;
@@ -43,7 +43,7 @@ constexpr c10::ScalarType torch_dtype() noexcept {
 /// - `device` is where the tensor must lie: name `c10::kCUDA` for `fp4::gpu` operations and kernels.
 template <class T, int Rank>
 [[nodiscard]] view<T, Rank> from_torch(const at::Tensor& tensor, c10::DeviceType device = c10::DeviceType::CPU) {
-  using storage = typename view<T, Rank>::storage_type;
+  using storage = view<T, Rank>::storage_type;
   constexpr c10::ScalarType dtype = detail::torch_dtype<detail::remove_const_t<T>>();
   TORCH_CHECK(tensor.defined(), "fp4: the tensor is undefined");
   TORCH_CHECK_TYPE(tensor.scalar_type() == dtype || (sizeof(T) == 1 && tensor.scalar_type() == c10::ScalarType::Byte),

@@ -15,6 +15,8 @@ class host_array {
   using storage = detail::storage_t<T>;
 
  public:
+  using value_type = T;
+
   FP4_INLINE host_array() noexcept = default;
 
   FP4_INLINE explicit host_array(const dims<Rank>& extents) {
@@ -25,7 +27,8 @@ class host_array {
   }
 
   /// Without this, `host_array({count})` could also mean a move from a temporary.
-  template <class Integer, detail::enable_if_t<Rank == 1 && detail::is_integer<Integer>> = 0>
+  template <detail::integer Integer>
+    requires(Rank == 1)
   FP4_INLINE explicit host_array(const Integer (&extents)[1]) : host_array(dims<Rank>(extents[0])) {}
 
   FP4_INLINE host_array(host_array&& other) noexcept : memory_(std::move(other.memory_)), view_(other.view_) {
@@ -81,8 +84,7 @@ template <class T, int Rank>
 }
 
 /// A new array with the values as `To`.
-template <class To, class From, int Rank, class Rounding = to_nearest_t,
-          detail::enable_if_t<detail::is_deterministic<Rounding> || detail::is_seeded<Rounding>> = 0>
+template <class To, class From, int Rank, detail::bulk_rounding Rounding = to_nearest_t>
 [[nodiscard]] static host_array<To, Rank> convert(const view<From, Rank>& source, Rounding rounding = {}) {
   host_array<To, Rank> result(source.extents());
   throw_if_failed(convert(source, result.view(), rounding));

@@ -10,7 +10,7 @@ FP4_BEGIN_NAMESPACE
 /// copying is `clone`. A new one decodes to zeros.
 template <class Scheme, int Rank>
 class scaled_tensor {
-  using scale_type = typename Scheme::scale_type;
+  using scale_type = Scheme::scale_type;
 
  public:
   FP4_INLINE scaled_tensor() noexcept = default;
@@ -79,8 +79,7 @@ using nvfp4_stack = scaled_tensor<nvfp4, 3>;
 using mxfp4_stack = scaled_tensor<mxfp4, 3>;
 
 /// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`.
-template <class Scheme, class T, int Rank, class Recipe = recipe::standard_t,
-          detail::enable_if_t<Scheme::block_size != 0 && __is_empty(Recipe)> = 0>
+template <detail::block_scheme Scheme, class T, int Rank, detail::scale_recipe Recipe = recipe::standard_t>
 [[nodiscard]] static scaled_tensor<Scheme, Rank> quantize(const view<T, Rank>& source, Recipe recipe = {},
                                                           scale_layout layout = scale_layout::row_major) {
   scaled_tensor<Scheme, Rank> result(source.extents(), layout);

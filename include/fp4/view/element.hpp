@@ -1,7 +1,8 @@
 // One element of a view: a reference to half a byte, and an iterator.
 #pragma once
 
-#include "fp4/core/math.hpp"
+#include "fp4/core/arithmetic.hpp"
+#include "fp4/core/compare.hpp"
 
 #if !defined(__CUDACC_RTC__)
 #include <iterator>
@@ -122,7 +123,6 @@ class view_iterator {
   FP4_HOST_DEVICE friend constexpr view_iterator operator-(view_iterator i, index_t n) noexcept { return i -= n; }
   FP4_HOST_DEVICE friend constexpr index_t operator-(view_iterator a, view_iterator b) noexcept { return a.index_ - b.index_; }
   FP4_HOST_DEVICE friend constexpr bool operator==(view_iterator a, view_iterator b) noexcept { return a - b == 0; }
-  FP4_HOST_DEVICE friend constexpr bool operator!=(view_iterator a, view_iterator b) noexcept { return a - b != 0; }
   FP4_HOST_DEVICE friend constexpr bool operator<(view_iterator a, view_iterator b) noexcept { return a - b < 0; }
   FP4_HOST_DEVICE friend constexpr bool operator>(view_iterator a, view_iterator b) noexcept { return a - b > 0; }
   FP4_HOST_DEVICE friend constexpr bool operator<=(view_iterator a, view_iterator b) noexcept { return a - b <= 0; }

@@ -83,7 +83,7 @@ struct opaque {
   using type = conditional_t<is_packed<T>, float4_e2m1fn, uint_t<8 * size_of<T>>>;
 };
 template <class T>
-using opaque_t = typename opaque<T>::type;
+using opaque_t = opaque<T>::type;
 
 template <class To, class From, class Rounding>
 FP4_HOST_DEVICE constexpr auto make_convert_op(const Rounding& rounding) noexcept {

@@ -69,8 +69,7 @@ class scaled_view {
   }
 
   /// A mutable view serves as a const one.
-  template <class Mutable,
-            detail::enable_if_t<detail::is_same<const Mutable, Element> && !detail::is_same<Mutable, Element>> = 0>
+  template <detail::mutable_form_of<Element> Mutable>
   FP4_HOST_DEVICE constexpr scaled_view(const scaled_view<Scheme, Mutable, Rank>& other) noexcept
       : scaled_view(other.template with_qdata<Element, Rank>(other.qdata_)) {}
 

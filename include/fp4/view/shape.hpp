@@ -13,8 +13,8 @@ class dims {
  public:
   FP4_INLINE constexpr dims() noexcept = default;
 
-  template <class... Integers,
-            detail::enable_if_t<sizeof...(Integers) == Rank && (detail::is_integer<Integers> && ...)> = 0>
+  template <detail::integer... Integers>
+    requires(sizeof...(Integers) == Rank)
   FP4_HOST_DEVICE constexpr dims(Integers... values) noexcept : values_{{static_cast<index_t>(values)...}} {}
 
   FP4_HOST_DEVICE constexpr index_t& operator[](int dimension) noexcept { return values_[dimension]; }
@@ -26,7 +26,6 @@ class dims {
     for (int d = 0; d < Rank; ++d) equal &= a[d] == b[d];
     return equal;
   }
-  FP4_HOST_DEVICE friend constexpr bool operator!=(const dims& a, const dims& b) noexcept { return !(a == b); }
 
  private:
   detail::array<index_t, Rank> values_{};

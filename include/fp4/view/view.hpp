@@ -5,6 +5,32 @@
 #include "fp4/view/shape.hpp"
 
 FP4_BEGIN_NAMESPACE
+namespace detail {
+
+/// Raw bytes stand for any one-byte storage.
+template <class Byte, class T>
+concept bytes_for = sizeof(storage_t<T>) == 1 && is_raw_byte<remove_const_t<Byte>> &&
+                    (is_const<T> || !is_const<Byte>) && !is_same<const T, const Byte>;
+
+// span and mdspan, of std or cuda::std, are known by their members, so that no header of theirs is needed.
+
+template <class T>
+concept span_like = requires(T span) {
+  typename T::element_type;
+  span.data() + span.size_bytes();
+};
+
+/// Only one with strides, whose elements lie plainly in memory.
+template <class T>
+concept mdspan_like = T::is_always_strided() && is_same<typename T::data_handle_type, typename T::element_type*> &&
+                      is_same<typename T::reference, typename T::element_type&>;
+
+/// Its elements can be those of a view of `T`. Lone FP4 numbers cannot, since they are not packed.
+template <class Source, class T>
+concept has_elements_for =
+    (is_same<typename Source::element_type, T> || mutable_form_of<typename Source::element_type, T>) && !is_packed<T>;
+
+}  // namespace detail
 
 /// Extents and strides count elements, also for `float4_e2m1fn`, which lies two to a byte with the first in the low
 /// nibble. A view is trivially copyable, and a kernel takes it by value.
@@ -14,12 +40,6 @@ FP4_BEGIN_NAMESPACE
 template <class T, int Rank>
 class view {
   static_assert(!detail::is_lone_fp4<T> || detail::is_packed<T>, "a packed array is a view of fp4::float4_e2m1fn");
-
-  /// Raw bytes stand for any one-byte storage.
-  template <class Byte>
-  using if_bytes =
-      detail::enable_if_t<sizeof(detail::storage_t<T>) == 1 && detail::is_raw_byte<detail::remove_const_t<Byte>> &&
-                          (detail::is_const<T> || !detail::is_const<Byte>)&&!detail::is_same<const T, const Byte>>;
 
  public:
   using element_type = T;
@@ -45,16 +65,32 @@ class view {
     advance(offset);
   }
 
-  template <class Byte, if_bytes<Byte> = 0>
+  template <detail::bytes_for<T> Byte>
   FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents) noexcept
       : view(reinterpret_cast<storage_type*>(data), extents) {}
 
-  template <class Byte, if_bytes<Byte> = 0>
+  template <detail::bytes_for<T> Byte>
   FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents, const dims<Rank>& strides, index_t offset = 0) noexcept
       : view(reinterpret_cast<storage_type*>(data), extents, strides, offset) {}
 
+  FP4_MAY_CALL_HOST
+  template <detail::span_like Span>
+    requires detail::has_elements_for<Span, T> && (Rank == 1)
+  FP4_HOST_DEVICE constexpr view(const Span& span) noexcept : view(span.data(), {span.size()}) {}
+
+  FP4_MAY_CALL_HOST
+  template <detail::mdspan_like Mdspan>
+    requires detail::has_elements_for<Mdspan, T> && (Rank == Mdspan::rank())
+  FP4_HOST_DEVICE constexpr view(const Mdspan& mdspan) noexcept {
+    for (int d = 0; d < Rank; ++d) {
+      extents_[d] = static_cast<index_t>(mdspan.extent(static_cast<detail::size_t>(d)));
+      strides_[d] = static_cast<index_t>(mdspan.stride(static_cast<detail::size_t>(d)));
+    }
+    *this = view(mdspan.data_handle(), extents_, strides_);
+  }
+
   /// A mutable view serves as a const one.
-  template <class Mutable, detail::enable_if_t<detail::is_same<const Mutable, T> && !detail::is_same<Mutable, T>> = 0>
+  template <detail::mutable_form_of<T> Mutable>
   FP4_HOST_DEVICE constexpr view(const view<Mutable, Rank>& other) noexcept
       : data_(other.data_),
         extents_(other.extents_),
@@ -75,8 +111,9 @@ class view {
   FP4_HOST_DEVICE constexpr status validity() const noexcept { return detail::describe(fault_); }
   // clang-format on
 
-  template <class U = T, detail::enable_if_t<!detail::is_const<U>> = 0>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr storage_type* mutable_data_ptr() const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr storage_type* mutable_data_ptr() const noexcept
+    requires(!detail::is_const<T>)
+  {
     return data_;
   }
 
@@ -118,11 +155,16 @@ class view {
     }
   }
 
-  [[nodiscard]] FP4_HOST_DEVICE constexpr iterator begin() const noexcept {
-    static_assert(Rank == 1, "only a view of rank 1 has iterators; select or reshape it first");
+  [[nodiscard]] FP4_HOST_DEVICE constexpr iterator begin() const noexcept
+    requires(Rank == 1)
+  {
     return {data_, offset(), strides_[0]};
   }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr iterator end() const noexcept { return begin() + extents_[0]; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr iterator end() const noexcept
+    requires(Rank == 1)
+  {
+    return begin() + extents_[0];
+  }
 
   /// Every `step`-th index from `begin` up to `end`. An FP4 slice may start mid-byte.
   [[nodiscard]] FP4_HOST_DEVICE constexpr view slice(int dimension, index_t begin, index_t end,
@@ -180,7 +222,7 @@ class view {
   }
 
   /// Braces give the rank only as an array: of one integer type, or else of `index_t`.
-  template <class Integer, int NewRank, detail::enable_if_t<detail::is_integer<Integer>> = 0>
+  template <detail::integer Integer, int NewRank>
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<T, NewRank> reshape(const Integer (&extents)[NewRank]) const noexcept {
     dims<NewRank> own;
     FP4_ALWAYS_UNROLL
@@ -245,6 +287,11 @@ class view {
   detail::u8 offset_ = 0;
   detail::fault fault_ = detail::fault::none;
 };
+
+template <detail::span_like Span>
+view(const Span&) -> view<typename Span::element_type, 1>;
+template <detail::mdspan_like Mdspan>
+view(const Mdspan&) -> view<typename Mdspan::element_type, static_cast<int>(Mdspan::rank())>;
 
 namespace detail {
 

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 if(REPOSITORY)
@@ -11,7 +11,7 @@ if(REPOSITORY)
     message(FATAL_ERROR "As a subproject fp4 must add only its one target")
   endif()
 else()
-  find_package(fp4 0.1 REQUIRED)
+  find_package(fp4 0.2 REQUIRED)
 endif()
 
 add_executable(consumer main.cpp)

@@ -63,9 +63,8 @@ FP4_SIMD two<V> zip(V a, V b) noexcept {
 
 /// The bytes of the even lanes of a half, then those of the odd lanes.
 template <u32 LaneSize>
-constexpr auto evens_first = tabulate<u8, 32>([](u32 i) {
-  return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize;
-});
+constexpr auto evens_first =
+    tabulate<u8, 32>([](u32 i) { return i % 8 / LaneSize * 2 * LaneSize + i / 8 % 2 * LaneSize + i % LaneSize; });
 
 FP4_SIMD u8v shuffle_within_quads(u8v x, u8v order) noexcept {
   return as<u8v>(_mm256_shuffle_epi8(raw(x), raw(order)));

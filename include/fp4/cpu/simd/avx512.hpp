@@ -5,7 +5,8 @@
 
 #if defined(FP4_SIMD_X86)
 #define FP4_TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni,avx2,fma,f16c")))
-#if !defined(__clang__)  // g++ 12 warns about the intrinsics' own undefined operands
+#if !defined(__clang__) && \
+    __GNUC__ < 13  // nvcc 13.0's host compiler warns about the intrinsics' own undefined operands
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -280,7 +281,7 @@ FP4_SIMD vectors<u8v, 4> decode_from_multiples(const u8* codes, const u32* multi
 }  // namespace detail
 FP4_END_NAMESPACE
 
-#if !defined(__clang__)
+#if !defined(__clang__) && __GNUC__ < 13
 #pragma GCC diagnostic pop
 #endif
 #undef FP4_TARGET

@@ -107,8 +107,8 @@ FP4_SIMD i64 elements_to_align(const u8* address) noexcept {
 template <class Op>
 FP4_SIMD_ENTRY void convert_run(tag, const Op op, const u8* source, u8* target, i64 count, counter at,
                                 traffic hint) noexcept {
-  using from = typename Op::from;
-  using to = typename Op::to;
+  using from = Op::from;
+  using to = Op::to;
   // Accesses that straddle cache lines cost double, so first bring the busier side to a boundary.
   const bool align_target = hint.stream || nibbles_of<to> >= nibbles_of<from>;
   i64 piece = count < 16 * step ? 0 : align_target ? elements_to_align<to>(target) : elements_to_align<from>(source);

@@ -49,8 +49,8 @@ FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x)
 }
 
 template <class Scheme, bool Int8>
-inline constexpr i64 prepared_group_bytes = Int8 ? size_of<byte_group<Scheme::block_size>>
-                                                 : bytes_of<float>(group_size<Scheme>);
+inline constexpr i64 prepared_group_bytes =
+    Int8 ? size_of<byte_group<Scheme::block_size>> : bytes_of<float>(group_size<Scheme>);
 
 template <class Scheme, bool Int8, int Rows>
 FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
@@ -250,7 +250,7 @@ FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 sca
   const i64 pitch = bytes_of<float>(panel_pitch);
   const i64 groups = count / group_size<Scheme>;
   // A panel or a shard has only part of each row, which the hardware's prefetcher would run past.
-  const auto plan = [&](i64 distance, i64 length, const u8* weight_row::*part) {
+  const auto plan = [&](i64 distance, i64 length, const u8* weight_row::* part) {
     const u64 to_next = address_of(rows[row_count > Rows ? Rows : 0].*part) - address_of(rows[0].*part);
     return look_ahead(distance, length, row_count > Rows ? static_cast<i64>(to_next) : length);
   };

@@ -117,7 +117,7 @@ FP4_SIMD f32v apply_factors(f32v values, f32v factors) noexcept {
 
 /// MXFP4's factors are powers of two.
 template <class T, class Scheme>
-inline constexpr bool stays_bfloat16 = is_same<T, bfloat16>&& is_same<Scheme, mxfp4>;
+inline constexpr bool stays_bfloat16 = is_same<T, bfloat16> && is_same<Scheme, mxfp4>;
 
 template <class T, class Rule, class Scheme, class Rounding>
 FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding,

@@ -16,9 +16,8 @@ constexpr array<T, N> tabulate(Entry entry) noexcept {
 
 /// The `Byte`-th highest byte of each code's value in `Format`. No value needs more than two.
 template <class Format, int Byte>
-constexpr auto value_bytes = tabulate<u8, 16>([](u32 code) {
-  return decode_e2m1<Format>(static_cast<u8>(code)) >> (Format::width - 8 - 8 * Byte);
-});
+constexpr auto value_bytes = tabulate<u8, 16>(
+    [](u32 code) { return decode_e2m1<Format>(static_cast<u8>(code)) >> (Format::width - 8 - 8 * Byte); });
 
 /// A pattern of an 8-bit or 16-bit format, at the top of 16 bits.
 template <class Format>
@@ -52,9 +51,8 @@ constexpr u32 code_of_quarter(u32 quarter) noexcept {
 
 /// The code for each quarter in the table, less that of quarter 1, which the loop adds.
 template <class Rounding>
-constexpr auto codes_by_quarter = tabulate<u8, 16>([](u32 i) {
-  return code_of_quarter<Rounding>(i + first_quarter_in_table) - code_of_quarter<Rounding>(1);
-});
+constexpr auto codes_by_quarter = tabulate<u8, 16>(
+    [](u32 i) { return code_of_quarter<Rounding>(i + first_quarter_in_table) - code_of_quarter<Rounding>(1); });
 
 /// For 128-entry lookups. A 16-bit number comes down to a 7-bit key: the bits of its low byte that matter, whether
 /// the others are zero, and the class of its high byte.

@@ -8,18 +8,12 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
-#include <fp4/view/status.hpp>
 #include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-inline void must(fp4::status outcome) {
-  if (outcome.ok()) return;
-  std::fprintf(stderr, "%s\n", outcome.message());
-  std::exit(1);
-}
+#include "common.hpp"
 
 class ratio_reporter : public benchmark::BenchmarkReporter {
  public:
@@ -64,14 +58,13 @@ class ratio_reporter : public benchmark::BenchmarkReporter {
 
 using contenders = std::vector<std::pair<std::string, std::function<void(benchmark::State&)>>>;
 
-/// `manual_time` means that each contender reports its own times.
-inline void add_case(const std::string& name, const contenders& entries, bool manual_time = false) {
+inline void add_case(const std::string& name, const contenders& entries) {
   constexpr int repetitions = 3;
   for (int i = 0; i < repetitions; ++i) {
     for (const auto& [contender, body] : entries) {
-      auto* added = benchmark::RegisterBenchmark(std::string(name).append("/").append(contender).c_str(), body)
-                        ->MinTime(manual_time ? 0.004 : 0.02);
-      manual_time ? added->UseManualTime() : added->UseRealTime();
+      benchmark::RegisterBenchmark(std::string(name).append("/").append(contender).c_str(), body)
+          ->MinTime(0.02)
+          ->UseRealTime();
     }
   }
 }
@@ -83,11 +76,3 @@ inline int run_cases(int argc, char** argv) {
   benchmark::RunSpecifiedBenchmarks(&reporter);
   return 0;
 }
-
-struct shape {
-  std::int64_t rows;
-  std::int64_t cols;
-
-  [[nodiscard]] std::int64_t size() const { return rows * cols; }
-  [[nodiscard]] std::string name() const { return std::to_string(rows) + "x" + std::to_string(cols); }
-};

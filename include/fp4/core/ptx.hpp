@@ -1,57 +1,17 @@
-// The architecture gate, and every line of inline PTX.
+// The GPU's instructions for registers and memory, as inline PTX.
 #pragma once
 
-#include "fp4/detail/traits.hpp"
+#include "fp4/core/ptx_cvt.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
-
-/// What the code being compiled may use. On the host `arch` is 0.
-struct target {
-#if defined(__CUDA_ARCH__)
-  static constexpr int arch = __CUDA_ARCH__ / 10;
-#else
-  static constexpr int arch = 0;
-#endif
-
-#if defined(__CUDACC_VER_MAJOR__)
-  static constexpr int toolkit = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__;
-#else
-  static constexpr int toolkit = 0;
-#endif
-
-  // Only `a` and `f` targets have the FP4 `cvt`, not plain sm_100 or sm_120. Toolkit 12.8 has just the FEAT macros.
-#if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) || defined(__CUDA_ARCH_FEAT_SM100_ALL) || \
-    defined(__CUDA_ARCH_FEAT_SM101_ALL) || defined(__CUDA_ARCH_FEAT_SM103_ALL) ||    \
-    defined(__CUDA_ARCH_FEAT_SM110_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL) || defined(__CUDA_ARCH_FEAT_SM121_ALL)
-  static constexpr bool has_e2m1_cvt = arch >= 100;
-#else
-  static constexpr bool has_e2m1_cvt = false;
-#endif
-
-  static constexpr bool is_device = arch != 0;
-  static constexpr bool has_bfloat16 = arch >= 80;  // also min.f16x2, packed cvt and mma.m16n8k16
-  static constexpr bool has_e4m3_cvt = arch >= 89;
-  // fma of 16-bit factors into a float, and of two floats at once. The gate also ensures a new enough PTX version.
-  static constexpr bool has_mixed_fma = has_e2m1_cvt;
-  static constexpr bool has_e2m1_from_16_bit = has_e2m1_cvt && toolkit >= 1301;
-  static constexpr bool has_e2m1_to_bfloat16 = has_e2m1_cvt && toolkit >= 1302;
-};
 
 /// One function per instruction. Register algorithms take this struct as their `Ops` parameter, so that host tests can
 /// run them on a model of it. Inline PTX is also the only arithmetic that --use_fast_math leaves alone.
 ///
 /// A `u32` that holds two 16-bit floats has the first in its low half.
-struct ptx : target {
-#if defined(__CUDA_ARCH__)
-
-// Defines `name` as one asm statement that writes %0.
-#define FP4_PTX(Result, constraint, name, parameters, text, ...) \
-  __device__ FP4_INLINE static Result name parameters noexcept { \
-    Result result;                                               \
-    asm(text : constraint(result) : __VA_ARGS__);                \
-    return result;                                               \
-  }
+struct ptx : ptx_cvt {
+#if FP4_ARCH
 #define FP4_PTX_FLOAT(name, text) FP4_PTX(float, "=f", name, (float a, float b), text " %0, %1, %2;", "f"(a), "f"(b))
 #define FP4_PTX_PAIR(name, text) FP4_PTX(u32, "=r", name, (u32 a, u32 b), text, "r"(a), "r"(b))
 #define FP4_PTX_WORD(name, text) \
@@ -67,7 +27,7 @@ struct ptx : target {
   FP4_PTX_WORD(dot_halves, "dp2a.lo.u32.u32")
   FP4_PTX_PAIR(add_halves, "add.rn.f16x2 %0, %1, %2;")
   FP4_PTX_PAIR(multiply_halves, "mul.rn.f16x2 %0, %1, %2;")
-#if __CUDA_ARCH__ >= 900
+#if FP4_ARCH >= 90
   FP4_PTX_PAIR(add_bfloats, "add.rn.bf16x2 %0, %1, %2;")
   FP4_PTX_PAIR(multiply_bfloats, "mul.rn.bf16x2 %0, %1, %2;")
 #else
@@ -80,7 +40,7 @@ struct ptx : target {
   FP4_PTX_PAIR(min_abs_halves, "{.reg .b32 m; abs.f16x2 m, %1; min.f16x2 %0, m, %2;}")
   /// max(|a|, |b|) with an arbitrary sign, or NaN if either is.
   FP4_PTX_PAIR(max_abs_halves, "{.reg .b32 x, y; abs.f16x2 x, %1; abs.f16x2 y, %2; max.NaN.f16x2 %0, x, y;}")
-#if __CUDA_ARCH__ >= 860
+#if FP4_ARCH >= 86
   FP4_PTX_PAIR(max_abs_bfloats, "max.NaN.xorsign.abs.bf16x2 %0, %1, %2;")
 #else
   FP4_PTX_PAIR(max_abs_bfloats, "{.reg .b32 x, y; abs.bf16x2 x, %1; abs.bf16x2 y, %2; max.NaN.bf16x2 %0, x, y;}")
@@ -115,42 +75,57 @@ struct ptx : target {
   /// `fma` in each of two floats.
   FP4_PTX(u64, "=l", fma_pairs, (u64 a, u64 b, u64 c), "fma.rn.f32x2 %0, %1, %2, %3;", "l"(a), "l"(b), "l"(c))
 
-  FP4_PTX(float, "=f", low_half_to_float, (u32 a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l;}", "r"(a))
-  FP4_PTX(float, "=f", high_half_to_float, (u32 a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, h;}", "r"(a))
-  FP4_PTX(u32, "=r", floats_to_halves, (float a, float b), "cvt.rn.f16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
-  FP4_PTX(u32, "=r", floats_to_bfloats, (float a, float b), "cvt.rn.bf16x2.f32 %0, %2, %1;", "f"(a), "f"(b))
-  FP4_PTX(u16, "=h", floats_to_e4m3, (float a, float b), "cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;", "f"(a), "f"(b))
-  FP4_PTX(u16, "=h", half_pair_to_e4m3, (u32 a), "cvt.rn.satfinite.e4m3x2.f16x2 %0, %1;", "r"(a))
-  FP4_PTX_PAIR(
-      halves_to_e4m3,
-      "{.reg .b16 l, h; cvt.rn.satfinite.e4m3x2.f16x2 l, %1; cvt.rn.satfinite.e4m3x2.f16x2 h, %2; mov.b32 %0, {l, h};}")
-  FP4_PTX(u32, "=r", e4m3_to_halves, (u16 a), "cvt.rn.f16x2.e4m3x2 %0, %1;", "h"(a))
+  // Arithmetic on the lanes of a word, by format. A NaN loses in `min` and `max`, and -0 is below 0.
+  // clang-format off
+#define FP4_PTX_LANES(name, Format, text) FP4_PTX(u32, "=r", name, (Format, u32 a, u32 b), text, "r"(a), "r"(b))
+  FP4_PTX_LANES(min, e8m23, "min.f32 %0, %1, %2;")
+  FP4_PTX_LANES(min, e5m10, "min.f16x2 %0, %1, %2;")
+  FP4_PTX_LANES(min, e8m7, "min.bf16x2 %0, %1, %2;")
+  FP4_PTX_LANES(max, e8m23, "max.f32 %0, %1, %2;")
+  FP4_PTX_LANES(max, e5m10, "max.f16x2 %0, %1, %2;")
+  FP4_PTX_LANES(max, e8m7, "max.bf16x2 %0, %1, %2;")
+  /// min(|a|, b), but NaN for a NaN.
+  FP4_PTX_LANES(limit_magnitude, e5m10, "{.reg .b32 m; abs.f16x2 m, %1; min.NaN.f16x2 %0, m, %2;}")
+  FP4_PTX_LANES(limit_magnitude, e8m7, "{.reg .b32 m; abs.bf16x2 m, %1; min.NaN.bf16x2 %0, m, %2;}")
+#if FP4_ARCH >= 80
+  FP4_PTX_LANES(limit_magnitude, e8m23, "{.reg .b32 m; abs.f32 m, %1; min.NaN.f32 %0, m, %2;}")
+#else
+  FP4_PTX_LANES(limit_magnitude, e8m23, "{.reg .b32 m; .reg .pred p; abs.f32 m, %1; setp.gt.f32 p, m, %2; selp.b32 %0, %2, m, p;}")
+#endif
+  /// All ones in the lanes where |a| >= b.
+  FP4_PTX_LANES(reaches, e5m10, "{.reg .b32 m; abs.f16x2 m, %1; set.ge.u32.f16x2 %0, m, %2;}")
+  FP4_PTX_LANES(reaches, e8m7, "{.reg .b32 m; abs.bf16x2 m, %1; set.ge.u32.bf16x2 %0, m, %2;}")
+  /// a * b + c. A NaN result is the positive pattern of all ones.
+#define FP4_PTX_FMA(Format, Rounding, text) FP4_PTX(u32, "=r", fma, (Format, Rounding, u32 a, u32 b, u32 c), "fma." text " %0, %1, %2, %3;", "r"(a), "r"(b), "r"(c))
+  FP4_PTX_FMA(e8m23, to_nearest_t, "rn.f32")
+  FP4_PTX_FMA(e8m23, toward_zero_t, "rz.f32")
+  FP4_PTX_FMA(e5m10, to_nearest_t, "rn.f16x2")
+  FP4_PTX_FMA(e8m7, to_nearest_t, "rn.bf16x2")
 
-  FP4_PTX(u16, "=h", float_pair_to_e2m1, (float a, float b),
-          "{.reg .b8 c; cvt.rn.satfinite.e2m1x2.f32 c, %2, %1; mov.b16 %0, {c, 0};}", "f"(a), "f"(b))
+  // Two 32-bit integers, saturated to a narrower type, in the low bits. Bytes get `above` shifted in over them.
+  FP4_PTX(u32, "=r", pack_saturated, (i8, u32 a, u32 b, u32 above), "cvt.pack.sat.s8.s32.b32 %0, %2, %1, %3;", "r"(a), "r"(b), "r"(above))
+  FP4_PTX(u32, "=r", pack_saturated, (u8, u32 a, u32 b, u32 above), "cvt.pack.sat.u8.s32.b32 %0, %2, %1, %3;", "r"(a), "r"(b), "r"(above))
+  FP4_PTX_LANES(pack_saturated, i16, "cvt.pack.sat.s16.s32 %0, %2, %1;")
+  FP4_PTX_LANES(pack_saturated, u16, "cvt.pack.sat.u16.s32 %0, %2, %1;")
 
-  // One statement per word of codes lets ptxas merge each byte into place as it converts.
-#define FP4_PTX_CVT(type, byte, source) "cvt.rn.satfinite.e2m1x2." type " " byte ", " source "; "
-#define FP4_PTX_ENCODE(type, a, b, c, d)                                                                 \
-  "{.reg .b8 a, b, c, d; " FP4_PTX_CVT(type, "a", a) FP4_PTX_CVT(type, "b", b) FP4_PTX_CVT(type, "c", c) \
-      FP4_PTX_CVT(type, "d", d) "mov.b32 %0, {a, b, c, d};}"
-  FP4_PTX(u16, "=h", float_quad_to_e2m1, (float a, float b, float c, float d),
-          "{.reg .b8 a, b; " FP4_PTX_CVT("f32", "a", "%2, %1") FP4_PTX_CVT("f32", "b", "%4, %3") "mov.b16 %0, {a, b};}",
-          "f"(a), "f"(b), "f"(c), "f"(d))
-  FP4_PTX(u32, "=r", floats_to_e2m1, (const array<float, 8>& x),
-          FP4_PTX_ENCODE("f32", "%2, %1", "%4, %3", "%6, %5", "%8, %7"), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]),
-          "f"(x[4]), "f"(x[5]), "f"(x[6]), "f"(x[7]))
-  FP4_PTX(u32, "=r", halves_to_e2m1, (const array<u32, 4>& x), FP4_PTX_ENCODE("f16x2", "%1", "%2", "%3", "%4"),
-          "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]))
-  FP4_PTX(u32, "=r", bfloats_to_e2m1, (const array<u32, 4>& x), FP4_PTX_ENCODE("bf16x2", "%1", "%2", "%3", "%4"),
-          "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]))
+  // ptxas folds these into the conversion beside them, where shifts and masks would stay.
+  FP4_PTX(u16, "=h", low_half, (u32 a), "{.reg .b16 h; mov.b32 {%0, h}, %1;}", "r"(a))
+  FP4_PTX(u16, "=h", high_half, (u32 a), "{.reg .b16 l; mov.b32 {l, %0}, %1;}", "r"(a))
+  FP4_PTX(u32, "=r", join_halves, (u16 low, u16 high), "mov.b32 %0, {%1, %2};", "h"(low), "h"(high))
 
-  /// The pair of codes in byte `Byte` of `codes`.
-#define FP4_PTX_DECODE(type) "{.reg .b8 b<4>; mov.b32 {b0, b1, b2, b3}, %1; cvt.rn." type ".e2m1x2 %0, b%2;}"
-  template <int Byte>
-  FP4_PTX(u32, "=r", e2m1_to_halves, (u32 codes), FP4_PTX_DECODE("f16x2"), "r"(codes), "n"(Byte))
-  template <int Byte>
-  FP4_PTX(u32, "=r", e2m1_to_bfloats, (u32 codes), FP4_PTX_DECODE("bf16x2"), "r"(codes), "n"(Byte))
+  /// Reads `Bytes` of global memory through the non-coherent cache.
+  template <int Bytes, class Word>
+  __device__ FP4_INLINE static void load_read_only(Word* to, const void* from) noexcept {
+    u32 word = 0;
+    if constexpr (Bytes == 16) asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(word), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from));
+    if constexpr (Bytes == 8) asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(word), "=r"(to[1]) : "l"(from));
+    if constexpr (Bytes <= 4) asm volatile("ld.global.nc.u%2 %0, [%1];" : "=r"(word) : "l"(from), "n"(8 * Bytes));
+    to[0] = static_cast<Word>(word);
+  }
+  // clang-format on
+
+  /// `a`, which nvcc can no longer see as half of a 64-bit value; it would take bytes out of that with 64-bit shifts.
+  FP4_PTX(u32, "=r", opaque, (u32 a), "mov.b32 %0, %1;", "r"(a))
 
   /// `constant`, in a register. ptxas would copy a known constant into a fresh register before each `prmt`; no lane
   /// is above lane 31, so the top bit of this mask is always 0, which ptxas cannot see.
@@ -167,16 +142,16 @@ struct ptx : target {
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   }
 
-#undef FP4_PTX_DECODE
-#undef FP4_PTX_ENCODE
-#undef FP4_PTX_CVT
+#undef FP4_PTX_FMA
+#undef FP4_PTX_LANES
 #undef FP4_PTX_MIXED
 #undef FP4_PTX_WORD
 #undef FP4_PTX_PAIR
 #undef FP4_PTX_FLOAT
-#undef FP4_PTX
 #endif
 };
 
 }  // namespace detail
 FP4_END_NAMESPACE
+
+#undef FP4_PTX
