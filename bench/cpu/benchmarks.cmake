@@ -30,10 +30,10 @@ if(fp4_cuda)
   set_target_properties(bench_cpu PROPERTIES CUDA_ARCHITECTURES ${one_architecture})
 endif()
 
-find_program(FP4_CLANG NAMES clang++-22 clang++)
-if(FP4_CLANG)
+find_program(FP4_CLANG_22 clang++-22)
+if(FP4_CLANG_22)
   add_custom_command(OUTPUT way_clang.o DEPENDS cpu/ways.cpp ${fp4_headers} VERBATIM
-                     COMMAND ${FP4_CLANG} -std=c++23 -O2 -fPIC -DWAY=way_clang -I${PROJECT_SOURCE_DIR}/include
+                     COMMAND ${FP4_CLANG_22} -std=c++23 -O2 -fPIC -DWAY=way_clang -I${PROJECT_SOURCE_DIR}/include
                              -I${CMAKE_CURRENT_SOURCE_DIR} -c ${CMAKE_CURRENT_SOURCE_DIR}/cpu/ways.cpp -o way_clang.o)
   target_sources(bench_cpu PRIVATE way_clang.o)
   target_compile_definitions(bench_cpu PRIVATE WITH_CLANG_BUILD)

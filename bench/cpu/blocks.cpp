@@ -118,9 +118,9 @@ void add_moves(const std::string& name, shape size) {
             {"fp4 swizzling",
              ours(size, [=](shape s) { return fp4::copy(source<Scheme>(s), target<Scheme>(s, swizzled)); })},
             {"fp4 to GGUF",
-             ours(size, [=](shape s) { return fp4::to_gguf(source<Scheme>(s), blocks(output<uint8_t>(), s)); })},
+             ours(size, [=](shape s) { return to_gguf_blocks(source<Scheme>(s), blocks(output<uint8_t>(), s)); })},
             {"fp4 from GGUF",
-             ours(size, [=](shape s) { return fp4::from_gguf(blocks(input<uint8_t>(), s), target<Scheme>(s)); })}});
+             ours(size, [=](shape s) { return from_gguf_blocks(blocks(stored_scales(), s), target<Scheme>(s)); })}});
 }
 
 }  // namespace

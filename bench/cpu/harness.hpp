@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <fp4/fp4.hpp>
+#include <fp4/interop/gguf.hpp>
 #include <random>
 
 #include "cpu/loops.hpp"
@@ -71,6 +72,24 @@ fp4::scaled_view<Scheme, f4, 2> scaled(std::uint8_t* codes, std::uint8_t* scales
     return {packed(codes, s), own, &global, layout};
   } else {
     return {packed(codes, s), own, layout};
+  }
+}
+
+template <class Scheme>
+fp4::status to_gguf_blocks(const fp4::scaled_view<Scheme, f4, 2>& weights, const fp4::view<std::uint8_t, 1>& blocks) {
+  if constexpr (Scheme::has_tensor_scale) {
+    return fp4::to_gguf(weights, blocks, weights.tensor_scales());
+  } else {
+    return fp4::to_gguf(weights, blocks);
+  }
+}
+
+template <class Scheme>
+fp4::status from_gguf_blocks(const fp4::view<std::uint8_t, 1>& blocks, const fp4::scaled_view<Scheme, f4, 2>& weights) {
+  if constexpr (Scheme::has_tensor_scale) {
+    return fp4::from_gguf(blocks, weights.tensor_scale(), weights);
+  } else {
+    return fp4::from_gguf(blocks, weights);
   }
 }
 

@@ -8,9 +8,11 @@
 #include <ggml.h>
 
 #include <fp4/fp4.hpp>
-#include <fp4/interop/gguf.hpp>
+
 #include <type_traits>
 #include <vector>
+
+#include "cpu/harness.hpp"
 
 template <class Scheme>
 inline constexpr ggml_type ggml_type_of = std::is_same_v<Scheme, fp4::nvfp4> ? GGML_TYPE_NVFP4 : GGML_TYPE_MXFP4;
@@ -29,7 +31,7 @@ template <class Scheme>
 std::vector<std::uint8_t> gguf_blocks(const fp4::scaled_view<Scheme, fp4::float4_e2m1fn, 2>& weights) {
   const fp4::index_t size = fp4::gguf_byte_count<Scheme>(weights.qdata().size());
   std::vector<std::uint8_t> blocks(static_cast<std::size_t>(size));
-  fp4::throw_if_failed(fp4::to_gguf(weights, {blocks.data(), {size}}));
+  must(to_gguf_blocks(weights, {blocks.data(), {size}}));
   return blocks;
 }
 

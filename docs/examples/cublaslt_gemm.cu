@@ -13,10 +13,22 @@ void check(cublasStatus_t code) {
   std::exit(1);
 }
 
+constexpr std::size_t workspace_bytes = 32 << 20;  // what cuBLAS recommends from Hopper on
+
+/// Whether cuBLASLt can take a tensor as it lies. Every row of codes must start on 16 bytes.
+bool suits_cublaslt(const fp4::nvfp4_const_view& x) {
+  const auto is_aligned = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) % 16 == 0; };
+  return x.layout() == fp4::scale_layout::swizzled && x.scales().validity().ok() && x.qdata().is_contiguous() &&
+         x.qdata().offset() == 0 && x.cols() % 32 == 0 && is_aligned(x.qdata().const_data_ptr()) &&
+         is_aligned(x.scales().const_data_ptr());
+}
+
 /// y = x * transpose(w), all row-major. To cuBLASLt, which is column-major, that is transpose(w) * x: the "TN" form
-/// that FP4 requires. Both tensors are dense, with swizzled scales and a multiple of 32 columns.
-void linear(cublasLtHandle_t handle, const fp4::nvfp4_const_view& x, const fp4::nvfp4_const_view& w,
+/// that FP4 requires. The rows of y must start on 16 bytes too, so w has a multiple of 8 rows.
+void linear(cublasLtHandle_t handle, void* workspace, const fp4::nvfp4_const_view& x, const fp4::nvfp4_const_view& w,
             float tensor_scales, fp4::bfloat16* y) {
+  if (!suits_cublaslt(x) || !suits_cublaslt(w) || x.cols() != w.cols() || w.rows() % 8 != 0)
+    check(CUBLAS_STATUS_NOT_SUPPORTED);
   cublasLtMatmulDesc_t product = nullptr;
   check(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
@@ -39,29 +51,61 @@ void linear(cublasLtHandle_t handle, const fp4::nvfp4_const_view& x, const fp4::
   cublasLtMatrixLayout_t d = layout(CUDA_R_16BF, w.rows(), x.rows());
   const float beta = 0;
   check(cublasLtMatmul(handle, product, &tensor_scales, w.qdata().const_data_ptr(), a, x.qdata().const_data_ptr(), b,
-                       &beta, y, d, y, d, nullptr, nullptr, 0, nullptr));
+                       &beta, y, d, y, d, nullptr, workspace, workspace_bytes, nullptr));
   for (cublasLtMatrixLayout_t used : {a, b, d}) cublasLtMatrixLayoutDestroy(used);
   cublasLtMatmulDescDestroy(product);
 }
 
-int main() {
+/// In memory that both sides can use.
+fp4::nvfp4_view quantized(const fp4::view<const float, 2>& source) {
+  constexpr auto swizzled = fp4::scale_layout::swizzled;
+  const fp4::index_t count = fp4::scale_count<fp4::nvfp4>(source.extent(0), source.extent(1), swizzled);
+  const fp4::nvfp4_view result({managed<std::uint8_t>(source.size() / 2), source.extents()},
+                               {managed<std::uint8_t>(count), {count}}, managed<fp4::tensor_scale>(1), swizzled);
+  fp4::throw_if_failed(fp4::quantize(source, result));
+  return result;
+}
+
+int main() try {
   require_gpu();
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
   if (major < 10) return std::puts("skipped: FP4 matrix products need Blackwell") < 0 ? 1 : 77;
 
-  constexpr fp4::index_t size = 256;
-  constexpr auto swizzled = fp4::scale_layout::swizzled;
-  constexpr fp4::index_t scale_count = fp4::scale_count<fp4::nvfp4>(size, size, swizzled);
-  const std::vector<float> source = generated_weights(size * size);
-  const fp4::nvfp4_view w({managed<std::uint8_t>(size * size / 2), {size, size}},
-                          {managed<std::uint8_t>(scale_count), {scale_count}}, managed<fp4::tensor_scale>(1), swizzled);
-  if (!fp4::quantize(fp4::view<const float, 2>(source.data(), {size, size}), w).ok()) return 1;
-  auto* y = managed<fp4::bfloat16>(size * size);
+  // No two extents are equal, and the scales are padded both ways, so that a wrong layout cannot pass.
+  constexpr fp4::index_t tokens = 48;
+  constexpr fp4::index_t rows = 200;
+  constexpr fp4::index_t cols = 352;
+  const std::vector<float> source = generated_weights((tokens + rows) * cols);
+  const fp4::view<const float, 2> all(source.data(), {tokens + rows, cols});
+  const fp4::nvfp4_view x = quantized(all.slice(0, 0, tokens));
+  const fp4::nvfp4_view w = quantized(all.slice(0, tokens, tokens + rows));
+  const auto exact_x = fp4::dequantize<float>(x);
+  const auto exact_w = fp4::dequantize<float>(w);
+
+  auto* y = managed<fp4::bfloat16>(tokens * rows);
   cublasLtHandle_t handle = nullptr;
+  void* workspace = nullptr;
   check(cublasLtCreate(&handle));
-  linear(handle, w, w, w.tensor_scale().multiplier() * w.tensor_scale().multiplier(), y);
+  check(cudaMalloc(&workspace, workspace_bytes));
+  linear(handle, workspace, x, w, x.tensor_scale().multiplier() * w.tensor_scale().multiplier(), y);
   finish();
-  // A row times itself is about size * 0.02^2.
-  return std::abs(fp4::cast<float>(y[0]) / (size * 0.0004F) - 1) < 0.3F ? 0 : 1;
+
+  // Every element may be off by its rounding to bfloat16, and by that of a sum in float.
+  int wrong = 0;
+  for (fp4::index_t i = 0; i < tokens * rows; ++i) {
+    double sum = 0;
+    double size = 0;
+    for (fp4::index_t k = 0; k < cols; ++k) {
+      const double term = double{exact_x(i / rows, k)} * exact_w(i % rows, k);
+      sum += term;
+      size += std::abs(term);
+    }
+    wrong += std::abs(fp4::cast<double>(y[i]) - sum) <= 0x1p-8 * std::abs(sum) + 0x1p-16 * size ? 0 : 1;
+  }
+  std::printf("%d elements are wrong\n", wrong);
+  return wrong == 0 ? 0 : 1;
+} catch (const fp4::error& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

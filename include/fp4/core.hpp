@@ -7,6 +7,7 @@
 #include "fp4/core/arithmetic.hpp"
 #include "fp4/core/cast.hpp"
 #include "fp4/core/compare.hpp"
+#include "fp4/core/limits.hpp"
 #include "fp4/core/math.hpp"
 #include "fp4/core/memory.hpp"
 #include "fp4/core/noise.hpp"

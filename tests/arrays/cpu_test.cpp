@@ -146,4 +146,15 @@ TEST(HostArray, OwnsClonesAndConverts) {
   EXPECT_TRUE(b.size() == 1 && b(0, 0) == f4(0) && fp4::detail::address_of(b.const_data_ptr()) % 64 == 0);
 }
 
+TEST(Comparison, TellsADifferenceFromAnError) {
+  const std::array<std::uint8_t, 2> memory{0x21, 0x43};
+  const fp4::view<const f4, 1> q(memory.data(), {4});
+  const fp4::comparison unequal = fp4::equal(q.slice(0, 0, 2), q.slice(0, 2, 4));
+  EXPECT_TRUE(!unequal && !unequal.ok() && unequal.differ());
+  EXPECT_FAILURE("differ", unequal);
+  const fp4::comparison failed = fp4::equal(q, q.slice(0, 2, 9));
+  EXPECT_TRUE(!failed && !failed.ok() && !failed.differ());
+  EXPECT_FAILURE("out of range", failed);
+}
+
 }  // namespace

@@ -107,4 +107,12 @@ TEST_P(Arrays, ReportsAFailedLaunch) {
   cudaGetLastError();
 }
 
+TEST_P(Arrays, LeavesAnEarlierErrorToItsOwner) {
+  const buffer<std::uint8_t> memory(bytes(4));
+  ASSERT_EQ(cudaSetDevice(-1), cudaErrorInvalidDevice);
+  ASSERT_OK(fp4::gpu::fill(fp4::view<f4, 2>(memory.data(), {2, 4}), f4(1)));
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidDevice);
+  EXPECT_EQ(memory.download(), bytes(4, 0x22));
+}
+
 }  // namespace

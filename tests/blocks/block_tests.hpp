@@ -140,9 +140,11 @@ void expect_defined_values() {
       if constexpr (std::is_same_v<T, float>) {
         expected.set(i, std::isnan(value) ? with_bits<float>(0x7FFFFFFF) : source.value(i));
       } else {
+        // It stops at the largest number if that one would round to its code, or to a higher one.
         const double top = format_of<T>().magnitudes.back();
-        expected.set(
-            i, nearest<T>(std::abs(value) < std::ldexp(4, std::ilogb(top)) ? std::clamp(value, -top, top) : value));
+        const auto code = static_cast<unsigned>(bits(source.codes.get(i)) % 8);
+        const double share = code == 0 ? 0 : (1 + model::e2m1.decode(code - 1) / model::e2m1.decode(code)) / 2;
+        expected.set(i, nearest<T>(std::abs(value) * share <= top ? std::clamp(value, -top, top) : value));
       }
     }
     ASSERT_TRUE(same_bytes(out.download(), expected.memory))
@@ -366,7 +368,7 @@ TEST_P(Blocks, TakesScalesInTheirStoredShape) {
   const buffer<std::uint8_t> in(x.memory);
   quantize_by_blocks<recipe::standard_t>(x, expected, true, fp4::to_nearest);
   const auto with_scales = [&](std::uint8_t* data, index_t rows, index_t blocks) {
-    return fp4::nvfp4_stack_view(actual.view.qdata(), {data, {2, rows, blocks}}, actual.globals.data());
+    return fp4::nvfp4_stack_view(actual.view.qdata(), {data, {2, rows, blocks}}, actual.view.tensor_scales());
   };
   ASSERT_OK(ops::quantize(fp4::view<const float, 3>(x.in(in)), with_scales(actual.scales.data(), 3, 6)));
   ASSERT_TRUE(actual.equals(expected));
@@ -424,9 +426,79 @@ TEST_P(Blocks, RefusesOrMarksABadTensorScale) {
         ops::quantize_with_scale(fp4::view<const float, 3>(ones.data(), {1, 2, 32}), stored.view);
     EXPECT_FAILURE(on_gpu ? "ok" : "tensor scale", decoded);
     EXPECT_FAILURE(on_gpu ? "ok" : "tensor scale", encoded);
+    const tensor<fp4::nvfp4>::placed other(host);
+    EXPECT_FAILURE(on_gpu ? "ok" : "tensor scale", ops::copy(stored.view, other.view));
     EXPECT_EQ(stored.scales.download(), bytes(4, on_gpu ? 0x7F : 0x38));
     for (const float value : out.download()) EXPECT_EQ(std::isnan(value), on_gpu);
   }
+}
+
+TEST_P(Blocks, FindsTheTensorScaleThatShardsNeed) {
+  random_source random(14);
+  window<float> x({2, 6, 48}, random, placement::dense);
+  for (index_t i = 0; i < x.size(); ++i) x.set(i, static_cast<float>(random.normal() * (i < 6 * 48 ? 1e4 : 1e-4)));
+  tensor<fp4::nvfp4> expected(x.extents, scale_layout::row_major, random, placement::dense);
+  expected.globals.assign(2, {});
+  const tensor<fp4::nvfp4>::placed actual(expected);
+  const buffer<std::uint8_t> in(x.memory);
+  const fp4::view<const float, 3> source = x.in(in);
+  const auto write = [&](index_t top) {
+    return ops::quantize_with_scale(source.slice(1, top, top + 3), actual.view.slice(1, top, top + 3));
+  };
+  EXPECT_FAILURE(on_gpu ? "ok" : "find_tensor_scale", write(0));
+  EXPECT_EQ(actual.scales.download(), bytes(36, 0x7F));  // NaN, as they began
+  EXPECT_FAILURE("on the whole", ops::find_tensor_scale(source.slice(1, 0, 3), actual.view.slice(1, 0, 3)));
+
+  ASSERT_OK(ops::find_tensor_scale(source, actual.view));
+  ASSERT_OK(write(0));
+  ASSERT_OK(write(3));
+  quantize_by_blocks<recipe::standard_t>(x, expected, true, fp4::to_nearest);
+  EXPECT_TRUE(actual.equals(expected));
+}
+
+TEST_P(Blocks, NeedsATensorScaleForEachMatrix) {
+  static_assert(
+      !std::is_constructible_v<fp4::nvfp4_stack_view, fp4::view<f4, 3>, fp4::view<e4m3, 1>, fp4::tensor_scale*>);
+  random_source random(15);
+  const tensor<fp4::nvfp4> before({4, 2, 16}, scale_layout::row_major, random, placement::dense);
+  const tensor<fp4::nvfp4>::placed stored(before);
+  const buffer<float> ones(std::vector<float>(128, 1));
+  const fp4::nvfp4_stack_view too_few(stored.view.qdata(), stored.view.scales(), {stored.globals.data(), {1}});
+  EXPECT_FAILURE("for each matrix", ops::quantize(fp4::view<const float, 3>(ones.data(), {4, 2, 16}), too_few));
+  EXPECT_TRUE(stored.equals(before));
+}
+
+TEST_P(Blocks, GivesAShardItsOwnScalesOrNone) {
+  random_source random(16);
+  for (const scale_layout layout : {scale_layout::row_major, scale_layout::swizzled}) {
+    auto host = random_tensor<fp4::nvfp4>({1, 300, 64}, random, placement::dense);
+    host.layout = layout;
+    host.scales.resize(model_scale_count(300, 4, layout), 0x38);
+    const tensor<fp4::nvfp4>::placed stored(host);
+    const auto rebuilt = [&](const fp4::nvfp4_view& shard) {
+      return fp4::nvfp4_view(shard.qdata(), shard.scales(), shard.tensor_scales(), layout);
+    };
+    EXPECT_FAILURE("clone the shard", rebuilt(stored.view[0].slice(1, 16, 64)).validity());
+    for (const auto& [top, bottom] : {std::pair{64, 128}, std::pair{0, 64}, std::pair{128, 256}, std::pair{256, 300}}) {
+      const buffer<float> out(as_size((bottom - top) * 64));
+      const fp4::status outcome = ops::dequantize(rebuilt(stored.view[0].slice(0, top, bottom)).as_stack(),
+                                                  fp4::view<float, 3>(out.data(), {1, bottom - top, 64}));
+      EXPECT_FAILURE(layout == scale_layout::swizzled && top < 128 ? "clone the shard" : "ok", outcome);
+      const std::vector<float> values = out.download();
+      for (index_t i = 0; outcome.ok() && i < (bottom - top) * 64; ++i)
+        ASSERT_TRUE(model::same(values[as_size(i)], host.value(top * 64 + i))) << i;
+    }
+  }
+}
+
+TEST_P(Blocks, ReturnsAtOnceFromAHugeEmptyStack) {
+  const fp4::dims<3> shape{index_t{1} << 40, 0, 32};
+  const fp4::view<float, 3> x(nullptr, shape);
+  const fp4::mxfp4_stack_view stack(fp4::view<f4, 3>(static_cast<f4x2*>(nullptr), shape), fp4::view<e8m0, 1>{});
+  ASSERT_OK(ops::quantize(fp4::view<const float, 3>(x), stack));
+  ASSERT_OK(ops::find_tensor_scale(fp4::view<const float, 3>(x), stack));
+  ASSERT_OK(ops::dequantize(stack, x));
+  ASSERT_OK(ops::copy(stack, stack));
 }
 
 }  // namespace

@@ -77,6 +77,59 @@ TEST(Dequantize, KeepsTheLargestHalfFinite) {
   EXPECT_EQ(fp4::dequantize<f16>(block)[0], f16(65504));
 }
 
+TEST(Dequantize, LetsATrueOverflowBeInfinite) {
+  const auto x = fp4::vec<float, 32>::filled(-1e5F);
+  EXPECT_EQ(fp4::dequantize<f16>(fp4::block_quantizer<fp4::mxfp4>()(x))[0], -INFINITY);
+  const auto quantize = fp4::block_quantizer<fp4::nvfp4>::from_amax(1e5F);
+  EXPECT_EQ(fp4::dequantize<f16>(quantize(fp4::part<16>(x, 0)), quantize.scale())[0], -INFINITY);
+}
+
+TEST(Accuracy, HasTheDocumentedFloors) {
+  const auto round_trip_of = [](auto scheme, float x) {
+    return round_trip<decltype(scheme)>(std::vector<float>(32, x), 1, recipe::standard).values[0];
+  };
+  EXPECT_EQ(round_trip_of(fp4::mxfp4{}, 0x1p-129F), 0);
+  EXPECT_EQ(round_trip_of(fp4::mxfp4{}, 0x1.1p-129F), 0x1p-128F);
+  EXPECT_EQ(round_trip_of(fp4::nvfp4{}, 1.8e-42F), 0);
+  EXPECT_NEAR(round_trip_of(fp4::nvfp4{}, 1.9e-42F) / 1.9e-42, 1, 0.1);
+}
+
+TEST(Tensor, RefusesATensorScaleThatIsNotSetOrNotValid) {
+  fp4::nvfp4_tensor w({2, 16});
+  EXPECT_THROW(static_cast<void>(fp4::dequantize<float>(w.view())), fp4::error);
+  EXPECT_EQ(w.clone().rows(), 2);
+  w.tensor_scales()[0] = fp4::tensor_scale::from_multiplier(-1);
+  EXPECT_THROW(static_cast<void>(w.clone()), fp4::error);
+  EXPECT_THROW(static_cast<void>(fp4::clone(w.view())), fp4::error);
+}
+
+template <class Owner>
+concept lends_a_view =
+    requires { std::declval<Owner>().view(); } || requires { std::declval<Owner>().qdata(); } ||
+    requires { std::declval<Owner>().scales(); } || requires { std::declval<Owner>().const_data_ptr(); } ||
+    requires { std::declval<Owner>().mutable_data_ptr(); } || requires { std::declval<Owner>().tensor_scales(); };
+static_assert(lends_a_view<const fp4::nvfp4_tensor&> && !lends_a_view<fp4::nvfp4_tensor> &&
+              !lends_a_view<const fp4::mxfp4_stack>);
+static_assert(lends_a_view<fp4::host_array<f4, 1>&> && !lends_a_view<fp4::host_array<f4, 1>>);
+
+/// What docs/interop.md says of TransformerEngine's other modes.
+TEST(Checkpoints, TransformerEnginesModesDecode) {
+  std::array<std::uint8_t, 16> codes{0x07, 0, 0, 0, 0, 0, 0, 0, 0x07};
+  std::array<std::uint8_t, 512> scales{};  // padded to 128 by 4
+  scales[0] = scales[4] = 0x78;            // 256
+  const auto four_over_six = fp4::tensor_scale::from_multiplier(3.0F / (6 * 256));
+  const auto matrix =
+      fp4::dequantize<float>(fp4::nvfp4_const_view({codes.data(), {2, 16}}, {scales.data(), {128, 4}}, &four_over_six));
+  EXPECT_EQ(matrix(0, 0), 3);
+
+  scales[0] = scales[1] = 0x7E;  // 448
+  const std::array by_row{fp4::tensor_scale::from_amax(3), fp4::tensor_scale::from_amax(3e7F)};
+  const auto rows = fp4::dequantize<float>(
+      fp4::nvfp4_const_stack_view({codes.data(), {2, 1, 16}}, {scales.data(), {2}}, {by_row.data(), {2}}));
+  EXPECT_FLOAT_EQ(rows(0, 0, 0), 3);
+  EXPECT_FLOAT_EQ(rows(1, 0, 0), 3e7F);
+}
+
 TEST_P(Blocks, DecodesEveryMxfp4ScaleAsTorchaoDoes) {
   const auto& source = reference::all().at("decode_mxfp4.source");
   const fp4::mxfp4_const_view stored({source.at("qdata").content.data(), {256, 32}},
@@ -132,16 +185,18 @@ TEST(Tensor, OwnsClonesAndChangesLayout) {
   const fp4::view<const float, 2> source(x.data(), {3, 40});
   const fp4::nvfp4_tensor w = fp4::quantize<fp4::nvfp4>(source);
   const fp4::nvfp4_tensor direct = fp4::quantize<fp4::nvfp4>(source, scale_layout::swizzled);
-  const fp4::nvfp4_tensor converted = fp4::clone(w.clone().view(), scale_layout::swizzled);
+  const fp4::nvfp4_tensor twin = w.clone();
+  const fp4::nvfp4_tensor converted = fp4::clone(twin.view(), scale_layout::swizzled);
   EXPECT_TRUE(fp4::same_bits(direct.qdata(), converted.qdata()));
   EXPECT_TRUE(
       std::equal(direct.scales().begin(), direct.scales().end(), converted.scales().begin(), converted.scales().end()));
   EXPECT_EQ(converted.tensor_scale().multiplier(), w.tensor_scale().multiplier());
+  const fp4::nvfp4_tensor shard = fp4::clone(w.view().slice(1, 32, 40));
   EXPECT_EQ(fp4::dequantize<float>(w.view().load_block(2, 2), w.tensor_scale())[7],
-            fp4::dequantize<float>(fp4::clone(w.view().slice(1, 32, 40)).view())(2, 7));
+            fp4::dequantize<float>(shard.view())(2, 7));
   EXPECT_THROW(static_cast<void>(fp4::quantize<fp4::mxfp4>(source.slice(0, 2, 4))), fp4::error);
   EXPECT_EQ(fp4::quantize<fp4::nvfp4>(source.slice(0, 0, 0)).rows(), 0);
-  EXPECT_EQ(w.view().slice(1, 3, 16).tensor_scale().multiplier(), 1);
+  EXPECT_FALSE(w.view().slice(1, 3, 16).tensor_scale().is_valid());
 }
 
 TEST(TensorScale, MeansTheSameFromEitherConvention) {

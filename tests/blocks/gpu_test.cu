@@ -235,8 +235,8 @@ TEST_P(Blocks, TakesSeveralRoundsOverALargeMatrix) {
   // Here the CPU's loops run in a .cu file, and are the reference.
   const fp4::view<bf16, 3> on_host(reinterpret_cast<bf16*>(x.memory.data()), x.extents);
   const fp4::nvfp4_stack_view host({expected.codes.memory.data(), x.extents},
-                                   {expected.scales.data(), {expected.scales.size()}}, expected.globals.data(),
-                                   expected.layout);
+                                   {expected.scales.data(), {expected.scales.size()}},
+                                   {expected.globals.data(), {expected.globals.size()}}, expected.layout);
   ASSERT_OK(fp4::quantize(on_host, host));
   ASSERT_OK(fp4::dequantize(host, on_host));
   EXPECT_TRUE(actual.equals(expected));

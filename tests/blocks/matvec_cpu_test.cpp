@@ -20,6 +20,48 @@ TEST_P(Matvec, Int8ActivationsAreExactForWholeNumbers) {
   expect_product(weights, x, window<float>({1, 1, 1100}, random), 0, 0, fp4::int8_activations);
 }
 
+TEST_P(Matvec, GivesNanForAnInfiniteInt8Activation) {
+  for (const float infinity : {INFINITY, -INFINITY}) {
+    std::vector<float> x(1024, 1);
+    x[0] = infinity;
+    EXPECT_TRUE(std::isnan(row_product({{1, 127}}, x, fp4::int8_activations)));
+    EXPECT_EQ(row_product({{1, 127}}, x), infinity);
+  }
+}
+
+TEST_P(Matvec, KeepsTinyActivationsBesideAHugeOne) {
+  std::vector<float> x(64, 1.2345e-36F);
+  x[0] = 1e30F;
+  const double exact = 32 * 6 * 0x1p97 * double{x[1]};
+  EXPECT_NEAR(row_product({{0, 127}, {6, 224}}, x) / exact, 1, 1e-6);
+  EXPECT_NEAR(row_product({{0, 127}, {6, 224}}, x, fp4::int8_activations) / exact, 1, 1e-6);
+}
+
+/// Threads take ranges of rows, so no sum may depend on where its range starts and ends.
+TEST_P(Matvec, GivesARowTheSameBitsInAnyRange) {
+  random_source random(9);
+  const auto expect_same = [&](auto scheme, index_t cols, index_t batch, auto... form) {
+    const typename tensor<decltype(scheme)>::placed stored(
+        random_weights<decltype(scheme)>(1100, cols, random, placement::dense));
+    const window<float> x = random_vectors<float>(batch, cols, 1, random);
+    const buffer<std::uint8_t> in(x.memory);
+    std::vector<float> whole(as_size(1100 * batch));
+    std::vector<float> parts(whole.size());
+    const auto multiply = [&](std::vector<float>& out, index_t top, index_t bottom) {
+      return fp4::matvec(stored.view[0].slice(0, top, bottom), x.in(in)[0],
+                         fp4::view<float, 2>(out.data(), {batch, 1100}).slice(1, top, bottom), form...);
+    };
+    ASSERT_OK(multiply(whole, 0, 1100));
+    for (index_t top = 0; top < 1100; top += 77) ASSERT_OK(multiply(parts, top, std::min<index_t>(top + 77, 1100)));
+    EXPECT_EQ(whole, parts) << cols << " columns, batch " << batch;
+  };
+  for (const index_t batch : {1, 4}) {
+    expect_same(fp4::nvfp4{}, 2880, batch);
+    expect_same(fp4::mxfp4{}, 2880, batch, fp4::int8_activations);
+    expect_same(fp4::mxfp4{}, 999, batch);
+  }
+}
+
 /// A thread whose stack is too small crashes. Unoptimized and sanitized builds need more than the manual says.
 TEST_P(Matvec, FitsTheDocumentedStack) {
 #if defined(__OPTIMIZE__) && !defined(FP4_TEST_SANITIZED)

@@ -118,4 +118,73 @@ TEST_P(Matvec, NamesBadInput) {
   EXPECT_EQ(memory.download(), std::vector<float>(40, 1));
 }
 
+/// One row of MXFP4 with a value and a scale byte for each block, times `x`.
+template <class... Form>
+double row_product(const std::vector<std::pair<float, int>>& blocks, const std::vector<float>& x, Form... form) {
+  random_source random(7);
+  const auto cols = static_cast<index_t>(x.size());
+  tensor<fp4::mxfp4> weights({1, 1, cols}, scale_layout::row_major, random, placement::dense);
+  for (index_t col = 0; col < cols; ++col) {
+    const auto& [value, byte] = blocks[as_size(col / 32) % blocks.size()];
+    weights.codes.set(col, f4(value));
+    weights.scale(0, col / 32) = static_cast<std::uint8_t>(byte);
+  }
+  const tensor<fp4::mxfp4>::placed stored(weights);
+  const buffer<float> in(x);
+  const buffer<float> out(1);
+  EXPECT_STREQ(ops::matvec(stored.view[0], fp4::view<float, 2>(in.data(), {1, cols}),
+                           fp4::view<float, 2>(out.data(), {1, 1}), form...)
+                   .message(),
+               "ok");
+  return out.download()[0];
+}
+
+TEST_P(Matvec, KeepsSmallActivationsBesideAHugeOne) {
+  std::vector<float> x(64, 1.2345e-26F);
+  for (const float huge : {1e30F, 3e38F}) {
+    x[0] = huge;
+    EXPECT_NEAR(row_product({{0, 127}, {6, 224}}, x) / (32 * 6 * 0x1p97 * double{x[1]}), 1, 1e-6);
+  }
+}
+
+/// Sums that round the same way at every step, and tiny activations, against the bound that docs/blocks.md derives.
+TEST_P(Matvec, KeepsItsErrorBound) {
+  const auto expect_bounded = [](const std::vector<float>& x) {
+    double sum = 0;
+    double size = 0;
+    for (const float activation : x) {
+      sum += 0x1p20 * activation;
+      size += 0x1p20 * std::max<double>(activation, on_gpu ? 0x1p-100 : 0);
+    }
+    const auto n = static_cast<double>(x.size());
+    EXPECT_NEAR(row_product({{1, 147}}, x), sum, (256 + n / 512) * 0x1p-24 * size + n * 0x1p-149) << x[1];
+  };
+  for (const float activation : {1.51289558F, 1.2e-38F, 3e-45F, 0x1.FFFFFEp0F})
+    expect_bounded(std::vector<float>(8192, activation));
+  std::vector<float> outlier(8192, 0x1.FEp-25F);
+  for (std::size_t i = 0; i < outlier.size(); i += 256) outlier[i] = 1;
+  expect_bounded(outlier);
+}
+
+TEST_P(Matvec, TakesLeadingDimensionsAsTheBatch) {
+  random_source random(8);
+  auto weights = random_weights<fp4::nvfp4>(5, 40, random, placement::dense);
+  const tensor<fp4::nvfp4>::placed stored(weights);
+  const window<float> x = random_vectors<float>(6, 40, 1, random);
+  const buffer<std::uint8_t> in(x.memory);
+  const fp4::view<float, 3> batch = x.in(in).reshape({2, 3, 40});
+  for (const bool joins : {true, false}) {
+    const buffer<float> out(30);
+    const fp4::view<float, 3> y(out.data(), {2, 3, 5}, joins ? fp4::dims<3>{15, 5, 1} : fp4::dims<3>{5, 10, 1});
+    ASSERT_OK(ops::matvec(stored.view[0], batch, y));
+    const std::vector<float> results = out.download();
+    for (index_t i = 0; i < 30; ++i) {
+      double sum = 0;
+      for (index_t col = 0; col < 40; ++col) sum += double{weights.value(i % 5 * 40 + col)} * x.get(i / 5 * 40 + col);
+      EXPECT_NEAR(results[as_size(i / 15 * y.stride(0) + i / 5 % 3 * y.stride(1) + i % 5)], sum, 1e-5) << i;
+    }
+    EXPECT_FAILURE("shapes", ops::matvec(stored.view[0], batch, y.slice(1, 0, 2)));
+  }
+}
+
 }  // namespace

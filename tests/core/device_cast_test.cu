@@ -10,11 +10,13 @@ __global__ void cast_each(const From* in, To* out, unsigned count) {
   if (i < count) out[i] = fp4::cast<To>(in[i], Rounding{});
 }
 
+template <class To, class From, class Rounding>
+void launch_casts(const void* in, void* out, unsigned count) {
+  cast_each<To, From, Rounding><<<count / 256 + 1, 256>>>(static_cast<const From*>(in), static_cast<To*>(out), count);
+}
+
 template <class To, class From, int N, class Rounding = fp4::to_nearest_t>
-constexpr cast_case at{N, mode_of<Rounding>, [](const void* in, void* out, unsigned count) {
-                         cast_each<lanes<To, N>, lanes<From, N>, Rounding><<<count / 256 + 1, 256>>>(
-                             static_cast<const lanes<From, N>*>(in), static_cast<lanes<To, N>*>(out), count);
-                       }};
+constexpr cast_case at{N, mode_of<Rounding>, launch_casts<lanes<To, N>, lanes<From, N>, Rounding>};
 
 void on_device(cast_loop loop, const std::vector<std::uint8_t>& in, std::vector<std::uint8_t>& out, unsigned count) {
   const device_buffer source(in);

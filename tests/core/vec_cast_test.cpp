@@ -3,15 +3,16 @@
 
 namespace {
 
+template <class To, class From, class Rounding>
+void cast_each(const void* in, void* out, unsigned count) {
+  for (unsigned i = 0; i < count; ++i) {
+    const auto x = fp4::load<From>(static_cast<const std::uint8_t*>(in) + i * sizeof(From));
+    fp4::store(static_cast<std::uint8_t*>(out) + i * sizeof(To), fp4::cast<To>(x, Rounding{}));
+  }
+}
+
 template <class To, class From, int N, class Rounding = fp4::to_nearest_t>
-constexpr cast_case at{N, mode_of<Rounding>, [](const void* in, void* out, unsigned count) {
-                         for (unsigned i = 0; i < count; ++i) {
-                           const auto x = fp4::load<fp4::vec<From, N>>(static_cast<const std::uint8_t*>(in) +
-                                                                       i * sizeof(fp4::vec<From, N>));
-                           fp4::store(static_cast<std::uint8_t*>(out) + i * sizeof(fp4::vec<To, N>),
-                                      fp4::cast<fp4::vec<To, N>>(x, Rounding{}));
-                         }
-                       }};
+constexpr cast_case at{N, mode_of<Rounding>, cast_each<fp4::vec<To, N>, fp4::vec<From, N>, Rounding>};
 
 void on_host(cast_loop loop, const std::vector<std::uint8_t>& in, std::vector<std::uint8_t>& out, unsigned count) {
   loop(in.data(), out.data(), count);

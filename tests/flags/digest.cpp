@@ -15,7 +15,8 @@ void append_round_trip(std::vector<unsigned char>& out, const fp4::view<const fl
   const auto w = fp4::quantize<Scheme>(x, recipe);
   append(out, w.qdata().const_data_ptr(), x.size() / 2);
   append(out, w.scales().const_data_ptr(), w.scales().size());
-  append(out, fp4::dequantize<float>(w.view()).const_data_ptr(), x.size() * 4);
+  const auto values = fp4::dequantize<float>(w.view());
+  append(out, values.const_data_ptr(), x.size() * 4);
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ class arguments {
 void fuzz_blocks(arguments& next, const fp4::view<f4, 2>& q, const fp4::view<float, 2>& x) {
   const auto layout = static_cast<fp4::scale_layout>(next.choice(3));
   const index_t scale_count = q.empty() ? 0 : fp4::scale_count<fp4::nvfp4>(q.extent(0), q.extent(1), layout);
-  fp4::tensor_scale global;
+  auto global = fp4::tensor_scale::from_multiplier(static_cast<float>(1 - next.choice(8) / 3));  // 1, not set or -1
   fp4::nvfp4_view nv(q, next.row<fp4::float8_e4m3fn>(scale_count), &global, layout);
   if (next.choice(4) == 0) nv = {q, next.view<fp4::float8_e4m3fn>({next.number(), next.number()}), &global, layout};
   auto wide = x;
@@ -77,10 +77,23 @@ void fuzz_blocks(arguments& next, const fp4::view<f4, 2>& q, const fp4::view<flo
   const auto blocks = next.row<std::uint8_t>(fp4::gguf_byte_count<fp4::nvfp4>(nv.qdata().size()));
   const auto in = next.row<float>(nv.cols());
   const auto out = next.row<float>(nv.rows());
-  next.run([&] { return fp4::quantize_with_scale(wide, nv); });
+  const auto globals = next.row<fp4::tensor_scale>(1);
+  if (next.choice(2) == 0) next.run([&] { return fp4::find_tensor_scale(wide, nv); });
+  next.run([&] {
+    const fp4::status outcome = fp4::quantize_with_scale(wide, nv);
+    if (outcome.ok() && !global.is_valid()) std::abort();
+    return outcome;
+  });
+  // A view made again from the parts of a shard has the shard's scales, or fails.
+  const fp4::nvfp4_view again(nv.qdata(), nv.scales(), &global, nv.layout());
+  if (!again.qdata().empty() && &again.grid()(nv.rows() - 1, 0) != &nv.grid()(nv.rows() - 1, 0)) std::abort();
+  next.run([&] {
+    return fp4::quantize(wide.unsqueeze(), fp4::nvfp4_stack_view(nv.qdata().unsqueeze(), nv.scales(), globals, layout));
+  });
+  next.run([&] { return fp4::matvec(nv, in.unsqueeze().unsqueeze(), out.unsqueeze().unsqueeze()); });
   next.run([&] { return fp4::dequantize(nv, wide); });
-  next.run([&] { return fp4::from_gguf(blocks, nv); });
-  next.run([&] { return fp4::to_gguf(nv, blocks); });
+  next.run([&] { return fp4::from_gguf(blocks, globals, nv); });
+  next.run([&] { return fp4::to_gguf(nv, blocks, globals); });
   next.run([&] { return fp4::matvec(nv, in, out); });
 }
 
@@ -96,7 +109,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   next.run([&] { return fp4::convert(x, q); });
   next.run([&] { return fp4::convert(q, x); });
   next.run([&] { return fp4::copy(q, other); });
-  next.run([&] { return fp4::status(fp4::equal(q, other)); });
+  const fp4::comparison answer = fp4::equal(q, other);
+  if ((answer.ok() || answer.differ()) != (q.validity().ok() && other.validity().ok())) std::abort();
   next.run([&] {
     return fp4::fill(
         q.slice(next.choice(3), next.number(), next.number(), next.number()).reshape({next.number(), next.number()}),
@@ -117,6 +131,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                         static_cast<std::uint64_t>(next.number())};
   fp4::view<const f4, 2> described;
   if (fp4::from_dlpack(tensor, described).ok() && !described.validity().ok()) std::abort();
+  DLTensor of_floats = tensor;
+  of_floats.dtype = {kDLFloat, 32, 1};
+  fp4::view<const float, 2> floats;
+  if (fp4::from_dlpack(of_floats, floats).ok() && fp4::detail::address_of(floats.const_data_ptr()) % sizeof(float) != 0)
+    std::abort();
 #endif
   return 0;
 }

@@ -52,7 +52,11 @@ TEST_F(Dlpack, NamesWhatDoesNotFit) {
   fp4::view<f4, 2> writable;
   EXPECT_FAILURE("dtype", fp4::from_dlpack(managed, floats));
   EXPECT_FAILURE("rank", fp4::from_dlpack(managed, row));
-  EXPECT_FAILURE("device", fp4::from_dlpack(managed, q, kDLCUDA));
+  EXPECT_FAILURE("device", fp4::from_dlpack(managed, q, {kDLCUDA, 0}));
+  tensor.device = {kDLCUDA, 1};
+  EXPECT_FAILURE("device index", fp4::from_dlpack(managed, q, {kDLCUDA, 0}));
+  EXPECT_FAILURE("ok", fp4::from_dlpack(managed, writable, {kDLCUDA, 1}));
+  tensor.device = {kDLCPU, 0};
   managed.flags = DLPACK_FLAG_BITMASK_READ_ONLY;
   EXPECT_FAILURE("read-only", fp4::from_dlpack(managed, writable));
   shape = {INT64_MAX, 4};
@@ -64,13 +68,13 @@ TEST_F(Dlpack, NamesWhatDoesNotFit) {
 
 TEST_F(Dlpack, WritesEachForm) {
   ASSERT_OK(fp4::from_dlpack(managed, q));
-  const owned packed = own(fp4::to_dlpack(q.transpose(0, 1)));
+  const owned packed = own(fp4::to_dlpack(q.transpose(0, 1), fp4::dlpack_form::packed));
   const DLTensor& a = packed->dl_tensor;
   EXPECT_TRUE(a.dtype.code == 17 && a.dtype.bits == 4 && a.dtype.lanes == 1 && a.shape[0] == 4 && a.strides[1] == 4 &&
               a.data == &memory[1]);
   EXPECT_EQ(packed->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
 
-  const owned pairs = own(fp4::to_dlpack(fp4::clone(q), fp4::dlpack_form::pairs));
+  const owned pairs = own(fp4::to_dlpack(fp4::clone(q)));
   const DLTensor& b = pairs->dl_tensor;
   EXPECT_TRUE(b.dtype.lanes == 2 && b.shape[1] == 2 && b.strides[0] == 2 &&
               static_cast<std::uint8_t*>(b.data)[3] == 0x97 && pairs->flags == 0);
@@ -82,6 +86,17 @@ TEST_F(Dlpack, WritesEachForm) {
 
   EXPECT_THROW(own(fp4::to_dlpack(q.slice(1, 1, 3))), fp4::error);
   EXPECT_THROW(own(fp4::to_dlpack(q.slice(1, 0, 3), fp4::dlpack_form::pairs)), fp4::error);
+}
+
+TEST_F(Dlpack, RefusesMisalignedElementsButNotNullForNone) {
+  alignas(float) std::array<std::uint8_t, 40> aligned{};
+  tensor = {aligned.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, 2};
+  fp4::view<float, 2> floats;
+  EXPECT_FAILURE("aligned", fp4::from_dlpack(managed, floats));
+  tensor.data = nullptr;
+  shape = {0, 4};
+  ASSERT_OK(fp4::from_dlpack(managed, floats));
+  EXPECT_EQ(own(fp4::to_dlpack(fp4::clone(floats)))->dl_tensor.data, nullptr);
 }
 
 }  // namespace

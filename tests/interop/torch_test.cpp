@@ -1,7 +1,9 @@
 // Views of PyTorch's tensors.
+#include <ATen/DLConvertor.h>
 #include <ATen/Functions.h>
 #include <c10/core/impl/COW.h>
 
+#include <fp4/interop/dlpack.hpp>
 #include <fp4/interop/torch.hpp>
 
 #include "support/backend.hpp"
@@ -67,6 +69,34 @@ TEST(Torch, NamesWhatDoesNotFit) {
                       error_of([&] { return fp4::from_torch<f4, 2>(bytes_2d.t()); }));
   EXPECT_PRED_FORMAT2(IsSubstring, "expected a tensor on cuda",
                       error_of([&] { return fp4::from_torch<f4, 2>(bytes_2d, at::kCUDA); }));
+}
+
+TEST(Torch, RefusesATemporaryThatTakesItsMemoryWithIt) {
+  const at::Tensor x = at::ones({2, 3});
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "temporary",
+                      error_of([&] { return fp4::from_torch<float, 2>(x.t().contiguous()); }));
+  EXPECT_EQ((fp4::from_torch<float, 2>(x.contiguous()).const_data_ptr()), x.const_data_ptr());
+}
+
+TEST(Torch, ChecksTheDeviceIndex) {
+  // Nothing reads the memory, so it may be the host's.
+  float memory = 0;
+  const c10::Device second(at::kCUDA, 1);
+  const at::Tensor x = at::for_blob(&memory, {1})
+                           .options(at::TensorOptions(at::kFloat).device(second))
+                           .target_device(second)
+                           .make_tensor();
+  EXPECT_EQ((fp4::from_torch<const float, 1>(x, second).const_data_ptr()), &memory);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "index 0, but it is on 1",
+                      error_of([&] { return fp4::from_torch<const float, 1>(x, {at::kCUDA, 0}); }));
+}
+
+TEST(Torch, TakesTheDefaultFormOfDlpack) {
+  fp4::host_array<f4, 2> q({2, 4});
+  q(1, 3) = f4(-6);
+  const at::Tensor tensor = at::fromDLPackVersioned(fp4::to_dlpack(std::move(q)));
+  EXPECT_EQ(tensor.scalar_type(), at::kFloat4_e2m1fn_x2);
+  EXPECT_EQ(tensor.view(at::kByte)[1][1].item<int>(), 0xF0);
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ using fp4::gpu::convert;
 using fp4::gpu::copy;
 using fp4::gpu::dequantize;
 using fp4::gpu::fill;
+using fp4::gpu::find_tensor_scale;
 using fp4::gpu::matvec;
 using fp4::gpu::quantize;
 using fp4::gpu::quantize_with_scale;
@@ -39,8 +40,8 @@ template <bool ByValue, class A, class B>
 bool compare(const A& a, const B& b) {
   const buffer<std::uint8_t> result(1);
   auto* answer = reinterpret_cast<bool*>(result.data());
-  return (ByValue ? fp4::gpu::equal(a, b, answer) : fp4::gpu::same_bits(a, b, answer)).ok() &&
-         result.download()[0] != 0;
+  EXPECT_STREQ((ByValue ? fp4::gpu::equal(a, b, answer) : fp4::gpu::same_bits(a, b, answer)).message(), "ok");
+  return result.download()[0] != 0;
 }
 }  // namespace ops
 
@@ -81,6 +82,7 @@ using fp4::convert;
 using fp4::copy;
 using fp4::dequantize;
 using fp4::fill;
+using fp4::find_tensor_scale;
 using fp4::matvec;
 using fp4::quantize;
 using fp4::quantize_with_scale;
@@ -88,7 +90,9 @@ using fp4::trunc;
 
 template <bool ByValue, class A, class B>
 bool compare(const A& a, const B& b) {
-  return static_cast<bool>(ByValue ? fp4::equal(a, b) : fp4::same_bits(a, b));
+  const fp4::comparison answer = ByValue ? fp4::equal(a, b) : fp4::same_bits(a, b);
+  EXPECT_NE(answer.ok(), answer.differ()) << answer.message();
+  return static_cast<bool>(answer);
 }
 }  // namespace ops
 

@@ -36,7 +36,7 @@ struct tensor {
         layout(order),
         blocks((shape[2] + Scheme::block_size - 1) / Scheme::block_size),
         scales(as_size(shape[0]) * model_scale_count(shape[1], blocks, order), 0x7F),
-        globals(as_size(shape[0])) {}
+        globals(as_size(shape[0]), fp4::tensor_scale::from_multiplier(1)) {}
 
   /// `row` counts through all matrices.
   std::uint8_t& scale(index_t row, index_t block) {
@@ -62,7 +62,7 @@ struct tensor {
     explicit placed(const tensor& host) : codes(host.codes.memory), scales(host.scales), globals(host.globals) {
       const fp4::view<typename Scheme::scale_type, 1> all_scales(scales.data(), {host.scales.size()});
       if constexpr (Scheme::has_tensor_scale) {
-        view = {host.codes.in(codes), all_scales, globals.data(), host.layout};
+        view = {host.codes.in(codes), all_scales, {globals.data(), {host.globals.size()}}, host.layout};
       } else {
         view = {host.codes.in(codes), all_scales, host.layout};
       }

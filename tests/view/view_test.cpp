@@ -45,7 +45,8 @@ TEST(View, SlicesSelectsTransposesAndReshapes) {
   EXPECT_EQ(a.reshape({a.extent(1), 2}).extent(0), 4);
   const std::byte raw{0xF1};
   EXPECT_EQ(text(fp4::view<const f4, 1>(&raw, {2})), "[0.5, -6]");
-  EXPECT_EQ(text(fp4::nvfp4_tensor({1, 1}).tensor_scales()), "[1]");
+  const auto one = fp4::tensor_scale::from_divisor(1);
+  EXPECT_EQ(text(fp4::view<const fp4::tensor_scale, 1>(&one, {1})), "[1]");
   EXPECT_TRUE(a.is_contiguous() && !a.slice(1, 0, 3).is_contiguous());
 }
 
@@ -135,6 +136,28 @@ TEST(View, ComesFromSpans) {
       std::mdspan<float, std::dextents<int, 2>, std::layout_left>(floats.data(), 2, 3);
   EXPECT_TRUE(by_columns(1, 0) == 1 && by_columns(0, 2) == 4);
 #endif
+}
+
+template <class Element>
+concept assignable = requires(Element (*get)()) { get() = f4(1); };
+static_assert(assignable<decltype(fp4::view<f4, 1>{}[0])> && !assignable<fp4::packed_reference>);
+
+TEST(View, ACopyOfAnElementIsAValue) {
+  std::array<std::uint8_t, 1> memory{0x42};
+  const fp4::view<f4, 1> q(memory.data(), {2});
+  auto copy = q[0];
+  copy = q[1];
+  copy = fp4::max(copy, q[0]);
+  auto other = q[0];
+  std::ranges::swap(copy, other);
+  for (auto x : q) x = f4(6);
+  EXPECT_TRUE(copy == 1 && static_cast<float>(other) == 2 && !fp4::signbit(other));
+  EXPECT_EQ(memory[0], 0x42);
+
+  auto&& element = q[0];
+  element = -q[1];
+  EXPECT_EQ(element, -2);
+  EXPECT_EQ(memory[0], 0x4C);
 }
 
 }  // namespace

@@ -18,10 +18,9 @@ auto view_of(const stored& tensors) {
   using result = fp4::scaled_view<Scheme, Element, 2>;
   const auto& [qdata, scales, global] = tensors;
   const auto codes = fp4::from_torch<Element, 2>(qdata);
-  const auto block_scales = fp4::from_torch<typename result::scale_type, 2>(scales).reshape({scales.numel()});
+  const auto block_scales = fp4::from_torch<typename result::scale_type, 2>(scales);
   if constexpr (Scheme::has_tensor_scale) {
-    TORCH_CHECK_VALUE(global.numel() == 1, "fp4: expected one tensor scale");
-    return result(codes, block_scales, &fp4::from_torch<typename result::tensor_scale_type, 1>(global)[0]);
+    return result(codes, block_scales, fp4::from_torch<typename result::tensor_scale_type, 1>(global));
   } else {
     return result(codes, block_scales);
   }

@@ -26,18 +26,20 @@ inline constexpr u32 plain_unit_limit = power_of_two<e8m23>(format_of<T>::max_ex
 
 /// The definition: a float product, rounded to `T`.
 ///
-/// Rounding to FP4 may carry a number a little beyond the range of its own type. So that it does not come back as
-/// infinity, products below twice the range of `T` stop at its largest number.
+/// Rounding to FP4 may carry a finite `T` beyond its range. So that it does not come back as infinity, a product stops
+/// at the largest `T` if that number would round to this code or a higher one. Any other overflow is a true one.
 template <class T>
 FP4_HOST_DEVICE constexpr T decode_element(float4_e2m1fn code, float unit) noexcept {
   const float product = times(cast<float>(code), unit);
   if constexpr (!is_same<T, float>) {
     using format = format_of<T>;
-    constexpr u32 top = power_of_two<e8m23>(format::max_exponent);
-    constexpr u32 reach = smaller(top + 2 * exponent_step, e8m23::max_ordered);
-    const u32 size = magnitude_of<e8m23>(bits_of(product));
-    if (size > top && size < reach && !is_finite<format>(bits_of(cast<T>(product))))
-      return cast<T>(product, toward_zero);
+    if (is_finite<e8m23>(bits_of(product)) && !is_finite<format>(bits_of(cast<T>(product)))) {
+      const auto size = magnitude_of<e2m1fn>(bits_of(code));
+      const float boundary =
+          (cast<float>(from_bits<float4_e2m1fn>(size)) + cast<float>(from_bits<float4_e2m1fn>(size - 1))) / 2;
+      constexpr u32 largest = recode<e8m23, format>(format::max_finite);
+      if (magnitude_of<e8m23>(bits_of(times(boundary, unit))) <= largest) return cast<T>(product, toward_zero);
+    }
   }
   return cast<T>(product);
 }

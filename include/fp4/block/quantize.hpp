@@ -8,6 +8,7 @@ FP4_BEGIN_NAMESPACE
 /// The codes of a block, or of `N` lanes of one, and the block's scale.
 template <class Scheme, int N = Scheme::block_size>
 struct block {
+  static_assert(detail::check_scheme<Scheme>());
   vec<float4_e2m1fn, N> codes;
   typename Scheme::scale_type scale;
 };
@@ -116,6 +117,7 @@ template <class T, int N>
 /// A block with NaN or infinity gets a NaN scale and codes 0, and so does every block under an invalid tensor scale.
 template <class Scheme, class Recipe = recipe::standard_t>
 class block_quantizer {
+  static_assert(detail::check_scheme<Scheme>());
   using rule_type = detail::scale_rule<Scheme, Recipe>;
 
  public:
@@ -160,6 +162,14 @@ class block_quantizer {
     static_assert(!detail::is_same<Recipe, recipe::min_error_t>, "min_error needs the whole block in one thread");
     const detail::real magnitude = combine_amax(block_amax, 0.0F);
     return encode(values, rule_for<Rounding>().scale_for(magnitude), magnitude, rounding);
+  }
+
+  template <class T, int N, detail::integer Integer, class Rounding = to_nearest_t>
+  FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& /*values*/, Integer /*ambiguous*/,
+                                                        Rounding /*rounding*/ = {}) const noexcept {
+    static_assert(!detail::integer<Integer>,
+                  "pass random bits as fp4::stochastic{bits}, and a block's amax as a float");
+    return {};
   }
 
  private:

@@ -24,6 +24,12 @@ namespace detail {
 template <class T>
 concept block_scheme = is_one_of<T, nvfp4, mxfp4>;
 
+template <class Scheme>
+consteval bool check_scheme() noexcept {
+  static_assert(block_scheme<Scheme>, "the schemes are fp4::nvfp4 and fp4::mxfp4");
+  return true;
+}
+
 inline constexpr float largest_code = 6.0F;
 inline constexpr float largest_e4m3 = 448.0F;
 inline constexpr float largest_float = 0x1.FFFFFEp127F;
@@ -34,7 +40,8 @@ FP4_HOST_DEVICE constexpr float over(float a, float b) noexcept { return exactly
 }  // namespace detail
 
 /// NVFP4's scale for a whole tensor. In memory it is one float, the multiplier. Checkpoints disagree on which number
-/// they store, so it is made only by naming that. The default is 1.
+/// they store, so it is made only by naming that. By default it is zero, which means
+/// that it is not set: `quantize` can fill it in, and what would read it fails as for any invalid one.
 class tensor_scale {
  public:
   FP4_INLINE constexpr tensor_scale() noexcept = default;
@@ -67,8 +74,17 @@ class tensor_scale {
   }
 
  private:
-  float multiplier_ = 1.0F;
+  float multiplier_ = 0.0F;
 };
+
+namespace detail {
+
+/// Stands in where a scheme has none.
+FP4_HOST_DEVICE constexpr tensor_scale unit_tensor_scale() noexcept { return tensor_scale::from_multiplier(1.0F); }
+
+FP4_HOST_DEVICE constexpr bool is_unset(tensor_scale scale) noexcept { return exact_bits(scale.multiplier()) == 0; }
+
+}  // namespace detail
 
 enum class scale_layout {
   row_major,

@@ -36,9 +36,6 @@ struct order {
   bool above;
 };
 
-template <class T>
-concept own_scalar = is_same<value_t<T>, minifloat<format_of<T>>>;
-
 template <class A, class B>
 concept comparable = scalar<A> && scalar<B> && (own_scalar<A> || own_scalar<B>);
 

@@ -17,6 +17,10 @@ inline constexpr bool is_own_float<vec<T, N>> = !is_integer_format<format_of<T>>
 template <class T>
 concept own_float = is_own_float<value_t<T>>;
 
+/// A minifloat, or an element of a view that stands for one.
+template <class T>
+concept own_scalar = is_same<value_t<T>, minifloat<format_of<T>>>;
+
 /// `a` with the sign bits of `b`, inverted where `flip` is set, a whole word of lanes at a time.
 template <class T>
 FP4_HOST_DEVICE constexpr T with_signs(const T& a, const T& b, bool flip) noexcept {
@@ -141,23 +145,23 @@ template <class T, int N> [[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> min(
 template <class T, int N> [[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> max(const vec<T, N>& a, const vec<T, N>& b) noexcept { return detail::extreme<true>(a, b); }
 // clang-format on
 
-template <class Format>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool signbit(minifloat<Format> x) noexcept {
-  return detail::is_negative<Format>(detail::bits_of(x));
+template <detail::own_scalar T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr bool signbit(T x) noexcept {
+  return detail::is_negative<detail::format_of<T>>(detail::bits_of(x));
 }
 
-template <class Format>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool isnan(minifloat<Format> x) noexcept {
-  return detail::is_nan<Format>(detail::bits_of(x));
+template <detail::own_scalar T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr bool isnan(T x) noexcept {
+  return detail::is_nan<detail::format_of<T>>(detail::bits_of(x));
 }
 
-template <class Format>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool isfinite(minifloat<Format> x) noexcept {
-  return detail::is_finite<Format>(detail::bits_of(x));
+template <detail::own_scalar T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr bool isfinite(T x) noexcept {
+  return detail::is_finite<detail::format_of<T>>(detail::bits_of(x));
 }
 
-template <class Format>
-[[nodiscard]] FP4_HOST_DEVICE constexpr bool isinf(minifloat<Format> x) noexcept {
+template <detail::own_scalar T>
+[[nodiscard]] FP4_HOST_DEVICE constexpr bool isinf(T x) noexcept {
   return !isfinite(x) && !isnan(x);
 }
 

@@ -1,4 +1,4 @@
-// What the standard library asks of a type: structured bindings, and outside NVRTC also limits and hashes.
+// Structured bindings of vecs, and outside NVRTC std::hash.
 #pragma once
 
 #include "fp4/core/compare.hpp"
@@ -11,7 +11,6 @@ template <fp4::detail::size_t, class>
 struct tuple_element;
 }  // namespace std
 #else
-#include <limits>
 #include <typeindex>  // the lightest header that declares std::hash
 #include <utility>
 #endif
@@ -36,62 +35,6 @@ struct std::tuple_element<Lane, const fp4::vec<T, N>> {
   using type = const T;
 };
 #else
-
-template <class Format>
-class std::numeric_limits<fp4::minifloat<Format>> {
-  using type = fp4::minifloat<Format>;
-
-  FP4_HOST_DEVICE static constexpr type with_bits(int bits) noexcept { return fp4::detail::from_bits<type>(bits); }
-  FP4_HOST_DEVICE static constexpr type two_to(int exponent) noexcept {
-    return fp4::cast<type>(fp4::reinterpret<double>(fp4::detail::power_of_two<fp4::e11m52>(exponent)));
-  }
-  /// exponent * log10(2), rounded toward zero.
-  static constexpr int decimal(int exponent) noexcept { return exponent * 30103 / 100000; }
-
- public:
-  static constexpr bool is_specialized = true;
-  static constexpr bool is_signed = Format::has_sign;
-  static constexpr bool is_integer = false;
-  static constexpr bool is_exact = false;
-  static constexpr bool is_bounded = true;
-  static constexpr bool is_modulo = false;
-  static constexpr bool is_iec559 = fp4::detail::is_same<Format, fp4::e5m10>;
-  static constexpr bool has_infinity = Format::has_infinity;
-  static constexpr bool has_quiet_NaN = Format::has_nan;
-  static constexpr bool has_signaling_NaN = Format::has_infinity;
-  static constexpr std::float_denorm_style has_denorm = Format::has_zero ? std::denorm_present : std::denorm_absent;
-  static constexpr bool has_denorm_loss = false;
-  static constexpr bool traps = false;
-  static constexpr bool tinyness_before = false;
-  static constexpr std::float_round_style round_style = std::round_to_nearest;
-  static constexpr int radix = 2;
-  static constexpr int digits = Format::mantissa_bits + 1;
-  static constexpr int digits10 = decimal(digits - 1);
-  static constexpr int max_digits10 = decimal(digits) + 2;
-  static constexpr int min_exponent = Format::min_exponent + 1;
-  static constexpr int max_exponent = Format::max_exponent + 1;
-  static constexpr int min_exponent10 = decimal(Format::min_exponent);
-  static constexpr int max_exponent10 = decimal(max_exponent);
-
-  FP4_HOST_DEVICE static constexpr type min() noexcept { return two_to(Format::min_exponent); }
-  FP4_HOST_DEVICE static constexpr type max() noexcept { return with_bits(Format::max_finite); }
-  FP4_HOST_DEVICE static constexpr type lowest() noexcept {
-    return with_bits(is_signed ? Format::max_finite | Format::sign_mask : 0);
-  }
-  FP4_HOST_DEVICE static constexpr type denorm_min() noexcept { return with_bits(Format::has_zero ? 1 : 0); }
-  FP4_HOST_DEVICE static constexpr type epsilon() noexcept { return two_to(-Format::mantissa_bits); }
-  FP4_HOST_DEVICE static constexpr type round_error() noexcept { return two_to(-1); }
-  // All zero bits where the format has none, as for the standard's own types.
-  FP4_HOST_DEVICE static constexpr type infinity() noexcept {
-    return with_bits(has_infinity ? Format::max_ordered : 0);
-  }
-  FP4_HOST_DEVICE static constexpr type quiet_NaN() noexcept {
-    return with_bits(has_quiet_NaN ? Format::magnitude_mask : 0);
-  }
-  FP4_HOST_DEVICE static constexpr type signaling_NaN() noexcept {
-    return with_bits(has_signaling_NaN ? Format::max_ordered + 1 : 0);
-  }
-};
 
 /// Agrees with `==`: 0 and -0 hash alike.
 template <class Format>

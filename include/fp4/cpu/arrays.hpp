@@ -1,6 +1,7 @@
 // convert, copy, fill, trunc and comparison of arrays on the CPU.
 //
-// None allocates. Each writes nothing unless its status is ok, and never changes a nibble outside its target.
+// None allocates. Each writes nothing unless its status is ok, and never changes a nibble outside its target, even
+// while another thread writes that nibble.
 #pragma once
 
 #include "fp4/cpu/parallel.hpp"
@@ -50,6 +51,8 @@ template <class Op, class From, class To, int Rank>
 FP4_INLINE status apply(status checked, const Op& op, const view<From, Rank>& source,
                         const view<To, Rank>& target) noexcept {
   if (!checked.ok() || target.empty()) return checked;
+  // Only stochastic rounding does float arithmetic that could round or trap.
+  [[maybe_unused]] const conditional_t<Op::needs_index, default_fpu_modes, int> modes{};
   if (target.size() < small_count && source.is_contiguous() && target.is_contiguous()) {
     apply_to_run(op, start_of<const typename Op::from>(source), start_of<typename Op::to>(target), target.size(),
                  {0, 1}, {});

@@ -71,6 +71,7 @@ FP4_INLINE void quantize_matrices(const view<const T, Rank>& source,
                                   const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                                   const Rounding& rounding) noexcept {
   using rule = scale_rule<Scheme, Recipe>;
+  if (source.empty() && !Scheme::has_tensor_scale) return;
   [[maybe_unused]] const default_fpu_modes modes;
   for (i64 i = 0; i < target.matrix_count(); ++i) {
     const view<const T, 2>& matrix = matrix_of(source, i);
@@ -127,12 +128,24 @@ static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, fl
   return {};
 }
 
+/// Only finds and stores the tensor scales, so that shards can then be written with `quantize_with_scale`.
+template <class T, class Scheme, int Rank>
+static status find_tensor_scale(const view<T, Rank>& source,
+                                const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
+  if (const status checked = detail::check_quantize<to_nearest_t>(source, target, true); !checked.ok()) return checked;
+  [[maybe_unused]] const detail::default_fpu_modes modes;
+  const view<const T, Rank> values = source;
+  for (index_t i = 0; i < target.tensor_scales().size(); ++i)
+    target.tensor_scales()[i] = tensor_scale::from_amax(detail::tensor_amax(detail::matrix_of(values, i)));
+  return {};
+}
+
 /// As `quantize`, but it reads the tensor scale, such as a calibrated one. Values beyond its range saturate.
 template <class T, class Scheme, int Rank, class Recipe = recipe::standard_t, class Rounding = to_nearest_t>
 static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                                   Recipe /*recipe*/ = {}, Rounding rounding = {}) noexcept {
   const status checked = detail::first_failure(detail::check_quantize<Rounding>(source, target, false),
-                                               detail::check_tensor_scales(target));
+                                               detail::check_tensor_scales(target.tensor_scales()));
   if (checked.ok())
     detail::quantize_matrices<Recipe, false, detail::remove_const_t<T>, Scheme, Rank>(source, target, rounding);
   return checked;
@@ -154,8 +167,8 @@ static status quantize_with_scale(const view<T, Rank>& source, const scaled_view
 /// Writes the values as float, half or bfloat16.
 template <class Scheme, class Element, class T, int Rank>
 static status dequantize(const scaled_view<Scheme, Element, Rank>& source, const view<T, Rank>& target) noexcept {
-  const status checked =
-      detail::first_failure(detail::check_dequantize(source, target), detail::check_tensor_scales(source));
+  const status checked = detail::first_failure(detail::check_dequantize(source, target),
+                                               detail::check_tensor_scales(source.tensor_scales()));
   if (!checked.ok() || target.empty()) return checked;
   [[maybe_unused]] const detail::default_fpu_modes modes;
   for (index_t i = 0; i < source.matrix_count(); ++i)
@@ -168,8 +181,10 @@ static status dequantize(const scaled_view<Scheme, Element, Rank>& source, const
 template <class Scheme, class Element, int Rank>
 static status copy(const scaled_view<Scheme, Element, Rank>& source,
                    const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
-  if (const status checked = detail::check_scaled_copy(source, target); !checked.ok()) return checked;
-  for (index_t i = 0; i < source.matrix_count(); ++i)
+  const status checked = detail::first_failure(detail::check_scaled_copy(source, target),
+                                               detail::check_tensor_scales(source.tensor_scales()));
+  if (!checked.ok()) return checked;
+  for (index_t i = 0; !source.qdata().empty() && i < source.matrix_count(); ++i)
     detail::copy_scales<Scheme>(detail::matrix_of(source, i), detail::matrix_of(target, i));
   return detail::first_failure(
       detail::is_in_place(source.tensor_scales(), target.tensor_scales())

@@ -28,7 +28,7 @@ class column_tile {
   /// Fetches a tile from a const matrix, or brings it home to a mutable one.
   template <class Element>
   void exchange(const scaled_view<Scheme, Element, 2>& matrix, const block_tile<Scheme>& tile) noexcept {
-    const view<Element, 2>& qdata = matrix.qdata();
+    const view<Element, 2> qdata = matrix.qdata();
     const auto home = start_of<Element>(qdata) + (tile.top * qdata.stride(0) + tile.left * qdata.stride(1));
     const auto grid = matrix.grid();
     const i64 blocks = tile.blocks();

@@ -12,7 +12,7 @@
 //   quantize_run    a run of blocks, the last of which may be short, to contiguous codes and scales
 //   dequantize_run  the reverse
 //   quantize_columns, dequantize_columns  the same for `column_blocks`
-//   widen_run       a run of activations to float
+//   widen_run       a run of activations to float, times a factor
 //   prepare_panel   activations, into the order in which `dot_rows` wants them
 //   dot_rows        rows of weights, a few at a time, times a few prepared panels
 //   swap_nibble_order  16 bytes of codes between our order and GGUF's

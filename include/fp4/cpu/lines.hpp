@@ -33,8 +33,8 @@ inline void copy_codes(place<const float4_e2m1fn> source, i64 source_step, place
     const u32 high_factor = high.is_mid_byte() ? 1 : 16;
     for (i64 i = 0, at = 0; i < pairs; ++i, at += source_step)
       bytes[i] = static_cast<u8>((u32{low.bytes[at]} >> low_shift & 0x0F) | (high.bytes[at] * high_factor & 0xF0));
-    target.write(source.read());
-    (target + (count - 1)).write((source + (count - 1) * source_step).read());
+    if (first != 0) write_element(target, source.read());
+    if (first + 2 * pairs != count) write_element(target + (count - 1), (source + (count - 1) * source_step).read());
     return;
   }
   for (i64 first = 0; first < smaller<i64>(count, 2); ++first) {
@@ -44,23 +44,31 @@ inline void copy_codes(place<const float4_e2m1fn> source, i64 source_step, place
     const u32 factor = from.nibble == to.nibble ? 0x10 : 0x101;  // times 0x101, the middle byte has the nibbles swapped
     for (i64 i = 0; i < (count - first + 1) / 2; ++i) {
       u8& byte = to.bytes[i * target_step];
-      byte = static_cast<u8>((byte & ~mask) | (from.bytes[i * source_step] * factor >> 4 & mask));
+      const auto value = static_cast<u8>(from.bytes[i * source_step] * factor >> 4);
+      if (target.shares_bytes) {
+        merge_atomically(byte, value, static_cast<u8>(mask));
+      } else {
+        byte = static_cast<u8>((byte & ~mask) | (value & mask));
+      }
     }
   }
 }
 
-/// A target with a step of 2 has a nibble in each of its bytes, so it is written a word at a time.
+/// A target with a step of 2 has a nibble in each of its bytes, so it is written an aligned word at a time.
 inline void copy_to_every_other_code(place<const float4_e2m1fn> source, place<float4_e2m1fn> target,
                                      i64 count) noexcept {
-  using word = vec<u64, 1>;
-  const u64 other_nibbles = u64{0xF0F0F0F0F0F0F0F0} >> 4 * target.nibble;
-  i64 i = source.nibble;  // the words start at a whole byte of the source
+  const auto copy_one = [&](i64 i) { write_element(target + 2 * i, (source + i).read()); };
+  i64 i = 0;
+  for (; i < count && address_of(target.bytes + i) % sizeof(u64) != 0; ++i) copy_one(i);
   for (; i + 8 <= count; i += 8) {
-    const auto codes = reinterpret<u64>(spread_codes(load<float4_e2m1fn_x8>((source + i).bytes)));
-    store(target.bytes + i, word{(load<word>(target.bytes + i)[0] & other_nibbles) | codes << 4 * target.nibble});
+    const auto first = source + i;
+    auto codes = load<float4_e2m1fn_x8>(first.bytes);
+    if (first.is_mid_byte()) copy_shifted<4>(first.bytes, reinterpret_cast<u8*>(&codes));
+    merge_atomically(*reinterpret_cast<u64*>(target.bytes + i),
+                     reinterpret<u64>(spread_codes(codes)) << 4 * target.nibble,
+                     u64{0x0F0F0F0F0F0F0F0F} << 4 * target.nibble);
   }
-  target.write(source.read());
-  for (; i < count; ++i) (target + 2 * i).write((source + i).read());
+  for (; i < count; ++i) copy_one(i);
 }
 
 /// Shuffles move bytes, so codes are spread to one in each byte on the stack, and packed again afterwards.
@@ -141,7 +149,7 @@ bool gather_line(place<const T> source, i64 hop, place<T> target, i64 count) noe
     if (hop == 2) {
       // The last element goes alone, since the source may end with it.
       apply_to_run(every_other_op<T>{source.nibble}, {source.bytes, 0}, target, count - 1, {}, {});
-      (target + (count - 1)).write((source + 2 * (count - 1)).read());
+      write_element(target + (count - 1), (source + 2 * (count - 1)).read());
       return true;
     }
   }

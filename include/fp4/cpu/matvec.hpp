@@ -23,6 +23,9 @@ class matvec_worker {
   static constexpr i64 strip_rows = 32 * rows_at_once;
   static constexpr i64 panel_pitch = panel_cols + (rows_at_once - 1) * panel_granule;
   static_assert(panel_cols % panel_granule == 0);
+  /// Activations are multiplied by this first. Even the least float then times any code and NVFP4 block scale is a
+  /// multiple of the least float, so that nothing underflows on the way. What overflows instead is summed again.
+  static constexpr float lift = 0x1p20F;
 
  public:
   explicit matvec_worker(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights) noexcept : weights_(weights) {}
@@ -30,7 +33,7 @@ class matvec_worker {
   /// `in` and `out` have `Batch` rows at most.
   template <class In, class Out>
   void multiply(const view<In, 2>& in, const view<Out, 2>& out, i64 first_row, i64 end_row) noexcept {
-    const auto global = cast<double>(weights_.tensor_scale().multiplier());
+    const auto global = cast<double>(weights_.tensor_scale().multiplier()) / lift;
     const i64 cols = weights_.cols();
     for (i64 top = first_row; top < end_row; top += band_rows) {
       const i64 rows = smaller(band_rows, end_row - top);
@@ -45,13 +48,40 @@ class matvec_worker {
         using lane = lane_t<format_of<Out>>;
         const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
         const i64 step = out.stride(1);
-        for (i64 row = 0; row < rows; ++row)
+        for (i64 row = 0; row < rows; ++row) {
+          if (!is_finite<e11m52>(value_key(sums_[row][b]))) [[unlikely]]
+            resum(in[b], top + row, sums_[row][b]);
           (results + row * step).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+        }
       }
     }
   }
 
  private:
+  /// Sums a row in doubles, unless a NaN or an infinity among the activations is why its `sum` is not finite.
+  template <class In>
+  FP4_NOINLINE void resum(const view<In, 1>& in, i64 row, double& sum) noexcept {
+    using lane = lane_t<format_of<In>>;
+    if (in.const_data_ptr() == last_not_finite_) return;
+    double exact = 0;
+    for (i64 k = 0; k < weights_.blocks_per_row(); ++k) {
+      const block<Scheme> stored = weights_.load_block(row, k);
+      const auto codes = cast<vec<double, Scheme::block_size>>(stored.codes);
+      double block_sum = 0;
+      for (i64 col = k * Scheme::block_size; col < smaller((k + 1) * Scheme::block_size, in.size()); ++col) {
+        const lane x = (start_of<const lane>(in) + col * in.stride(0)).read();
+        if (!is_finite<format_of<In>>(bits_of(x))) {
+          last_not_finite_ = in.const_data_ptr();
+          return;
+        }
+        block_sum += codes[static_cast<int>(col % Scheme::block_size)] * cast<double>(x);
+      }
+      if (isnan(stored.scale)) return;
+      exact += block_sum * cast<double>(stored.scale);
+    }
+    sum = exact * lift;
+  }
+
   /// Out of line, so that its stage is not on the stack while `add_strip` gathers codes.
   template <class In>
   FP4_NOINLINE void prepare(const view<In, 2>& in) noexcept {
@@ -63,17 +93,9 @@ class matvec_worker {
       const i64 given = b < in.extent(0) ? count : 0;
       if (given != 0) {
         element_run<const lane> values(in, block_tile<Scheme>{b, 1, 0, count});
-        dispatch([&](auto set) { widen_run<lane>(set, values.bytes(), panel, count); });
+        dispatch([&](auto set) { widen_run<lane>(set, values.bytes(), panel, count, lift); });
       }
       std::memset(panel + given, 0, static_cast<u64>(padded - given) * sizeof(float));
-      // Sums are taken before the tensor scale is applied. A power of two keeps them from the ends of the float range.
-      const u32 largest =
-          dispatch([&](auto set) { return finite_amax<float>(set, reinterpret_cast<const u8*>(panel), padded, {}); });
-      const float factor = largest > power_of_two<e8m23>(96)                    ? 0x1p-32F
-                           : largest != 0 && largest < power_of_two<e8m23>(-64) ? 0x1p32F
-                                                                                : 1.0F;
-      for (i64 i = 0; factor != 1 && i < count; ++i) panel[i] *= factor;
-      restore_[b] = 1.0 / factor;
       dispatch([&](auto set) { prepare_panel<Scheme, Int8, rows_at_once>(set, panel, count); });
     }
   }
@@ -123,8 +145,7 @@ class matvec_worker {
     }
     for (int r = 0; r < rows_at_once; ++r) {
       for (i64 i = 0; i < smaller(spacing, rows - r * spacing); ++i) {
-        for (int b = 0; b < Batch; ++b)
-          totals[i + r * spacing][b] += sums[(i * rows_at_once + r) * Batch + b] * restore_[b];
+        for (int b = 0; b < Batch; ++b) totals[i + r * spacing][b] += sums[(i * rows_at_once + r) * Batch + b];
       }
     }
   }
@@ -133,7 +154,7 @@ class matvec_worker {
   stage<panel_cols / 2> staged_codes_[rows_at_once];
   stage<panel_cols / Scheme::block_size> staged_scales_[rows_at_once];
   double sums_[band_rows][Batch];
-  double restore_[Batch];
+  const void* last_not_finite_ = nullptr;  // spares looking through a vector again for each row
   const scaled_view<Scheme, const float4_e2m1fn, 2>& weights_;
 };
 
@@ -168,17 +189,19 @@ void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, 
 template <bool Int8, class Scheme, class Element, class In, class Out, int Rank>
 status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
                       const view<Out, Rank>& out) noexcept {
-  const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights));
-  if (checked.ok() && !out.empty())
-    multiply_batch<Int8, Scheme>(weights, with_rank<2>(view<const In, Rank>(in)), with_rank<2>(out));
-  return checked;
+  const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights.tensor_scales()));
+  if (!checked.ok() || out.empty()) return checked;
+  return for_each_batch(view<const In, Rank>(in), out, [&](const auto& vectors, const auto& results) {
+    multiply_batch<Int8, Scheme>(weights, vectors, results);
+    return status{};
+  });
 }
 
 }  // namespace
 }  // namespace detail
 
 /// result = weights * in, straight from the stored layout. `in` and `result` hold float, half or bfloat16, and are
-/// vectors, or matrices with a vector in each row. A NaN block makes its row's result NaN.
+/// vectors, or batches of them in any leading dimensions. A NaN block makes its row's result NaN.
 template <class Scheme, class Element, class In, class Out, int Rank>
 static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
                      const view<Out, Rank>& result) noexcept {

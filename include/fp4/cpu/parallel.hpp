@@ -5,12 +5,23 @@
 
 #if defined(_OPENMP)
 #include <omp.h>
+#if __has_include(<unistd.h>)
+#include <unistd.h>
+#endif
 #endif
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
 // Everything under cpu/ has internal linkage: files built with other flags must not lend each other their copies.
 namespace {
+
+#if defined(_OPENMP) && __has_include(<unistd.h>)
+/// A forked child has none of its parent's threads, and GNU OpenMP would wait for them forever.
+const pid_t starting_process = getpid();
+[[maybe_unused]] inline bool is_forked() noexcept { return starting_process != 0 && getpid() != starting_process; }
+#else
+[[maybe_unused]] inline bool is_forked() noexcept { return false; }
+#endif
 
 /// Whether the ranges next to each other may write the two halves of one byte.
 enum class ranges { independent, share_bytes };
@@ -25,7 +36,7 @@ FP4_NOINLINE void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, 
                                       [[maybe_unused]] ranges kind, Body body) {
 #if defined(_OPENMP)
   constexpr i64 least_per_thread = 1 << 19;  // tens of microseconds, against a few to wake a thread
-  if (element_count >= 2 * least_per_thread && omp_in_parallel() == 0) {
+  if (element_count >= 2 * least_per_thread && omp_in_parallel() == 0 && !is_forked()) {
     const i64 phases = kind == ranges::share_bytes ? 2 : 1;
     const i64 granules = extent / granule;
     const auto threads = static_cast<int>(

@@ -181,8 +181,9 @@ void dequantize_columns(tag, tensor_scale global, const column_blocks<u8, const 
 }
 
 template <class T>
-void widen_run(tag, const u8* source, float* panel, i64 count) noexcept {
-  for (i64 i = 0; i < count; ++i) panel[i] = cast<float>((place<const T>{source, 0} + i).read());
+void widen_run(tag, const u8* source, float* panel, i64 count, float factor) noexcept {
+  for (i64 i = 0; i < count; ++i)
+    panel[i] = operate<operation::multiply>(cast<float>((place<const T>{source, 0} + i).read()), factor);
 }
 
 template <class Scheme, bool Int8, int Rows>
@@ -205,7 +206,8 @@ void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const 
     for (i64 k = 0; k * size < count; ++k) {
       const auto codes = load_partial<vec<float4_e2m1fn, size>>(row.codes + k * size / 2, count - k * size);
       const auto scale = from_bits<typename Scheme::scale_type>(row.scales[k / 4 * scale_step + k % 4]);
-      sum += dot_block(codes, scale, {}, load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
+      sum += dot_block(codes, scale, unit_tensor_scale(),
+                       load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
     }
     totals[i] = static_cast<float>(sum);
   }

@@ -1,6 +1,8 @@
 // Element-wise operations on contiguous elements that may start and end mid-byte.
 #pragma once
 
+#include <atomic>
+
 #include "fp4/cpu/dispatch.hpp"
 
 FP4_BEGIN_NAMESPACE
@@ -30,6 +32,26 @@ struct stage {
     return {bytes, 0};
   }
 };
+
+/// Gives the bits of `word` under `mask` those of `value`. Another thread may be writing the other bits. The masked
+/// ones are ours alone, so one atomic exclusive-or does it, with no loop.
+template <class Word>
+FP4_INLINE void merge_atomically(Word& word, Word value, Word mask) noexcept {
+  const std::atomic_ref<Word> shared(word);
+  shared.fetch_xor(static_cast<Word>((shared.load(std::memory_order_relaxed) ^ value) & mask),
+                   std::memory_order_relaxed);
+}
+
+/// Every write of half a byte to the caller's memory goes through this or `merge_atomically`.
+template <class T>
+FP4_INLINE void write_element(place<T> target, T value) noexcept {
+  if constexpr (is_packed<T>) {
+    if (target.shares_bytes)
+      return merge_atomically(*target.bytes, static_cast<u8>(bits_of(value) * 0x11),
+                              static_cast<u8>(0xF << 4 * target.nibble));
+  }
+  target.write(value);
+}
 
 template <class Op>
 FP4_INLINE void convert_bytes(const Op& op, const u8* source, u8* target, i64 count, counter at,
@@ -88,14 +110,14 @@ template <class Op>
 FP4_INLINE void apply_to_run(const Op& op, place<const typename Op::from> source, place<typename Op::to> target,
                              i64 count, counter at, traffic hint) noexcept {
   if (starts_with_single(source, target, count)) {
-    apply_to_element(op, source, target, at);
+    write_element(target, apply_to_element(op, source, at));
     source = source + 1;
     target = target + 1;
     at = at + 1;
     --count;
   }
   const i64 paired = count & ~i64{1};
-  if (paired != count) apply_to_element(op, source + paired, target + paired, at + paired);
+  if (paired != count) write_element(target + paired, apply_to_element(op, source + paired, at + paired));
   if (paired == 0) return;
   if constexpr (is_packed<typename Op::from>) {
     if (source.is_mid_byte()) return convert_shifted(op, source.bytes, target.bytes, paired, at, hint);

@@ -65,6 +65,12 @@ __global__ void __launch_bounds__(cta_threads) amax_to_tensor_scale(tensor_scale
     stored[thread_in_grid()] = quantizer_for<nvfp4, Recipe>(stored, thread_in_grid(), true).scale();
 }
 
+template <class Recipe>
+status launch_tensor_scales(tensor_scale* stored, i64 count, cudaStream_t stream) noexcept {
+  return launch(amax_to_tensor_scale<Recipe>, grid_for(divide_up(count, cta_threads)), cta_threads, stream, stored,
+                count);
+}
+
 template <class T>
 status launch_amax(const view<const T, 3>& source, tensor_scale* results, cudaStream_t stream) noexcept {
   using lane = lane_t<format_of<T>>;

@@ -76,7 +76,7 @@ struct block_job {
       : values(plain),
         codes(scaled.qdata()),
         grid(scaled[0].grid()),
-        scales_per_matrix(scaled[0].scales().size()),
+        scales_per_matrix(scaled[0].shared_scales().size()),
         globals(scaled.tensor_scales().const_data_ptr()),
         matrix_count(scaled.extent(0)),
         rows(scaled.rows()),

@@ -14,7 +14,7 @@ using dequantize_job = block_job<Scheme, T, const float4_e2m1fn>;
 
 template <class T, class Scheme>
 __device__ FP4_INLINE tensor_scale tensor_scale_of(const dequantize_job<T, Scheme>& job) noexcept {
-  return Scheme::has_tensor_scale ? job.globals[blockIdx.y] : tensor_scale{};
+  return Scheme::has_tensor_scale ? job.globals[blockIdx.y] : unit_tensor_scale();
 }
 
 template <class T, class Scheme>
@@ -116,7 +116,7 @@ static status copy(const scaled_view<Scheme, Element, Rank>& source,
     outcome = gpu::copy(source.tensor_scales(), target.tensor_scales(), stream);
   if (outcome.ok() && !is_in_place(source.qdata(), target.qdata()))
     outcome = gpu::copy(source.qdata(), target.qdata(), stream);
-  if (!outcome.ok()) return outcome;
+  if (!outcome.ok() || source.qdata().empty()) return outcome;
   return for_matrices(source.as_stack().extent(0), [&](index_t begin, index_t end) {
     return launch(copy_block_scales<Scheme>,
                   grid_of(grid_for(divide_up(source.rows() * source.blocks_per_row(), 4 * cta_threads)), end - begin),

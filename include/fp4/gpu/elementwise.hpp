@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(cta_threads)
   for (i64 i = thread_in_grid(); i < job.path.count_from(0); i += threads_in_grid()) {
     const offsets at = job.path.position(0, i);
     if (is_among(job.target + at.target, which))
-      apply_to_element(job.op, job.source + at.source, job.target + at.target, {at.index, 0});
+      (job.target + at.target).write(apply_to_element(job.op, job.source + at.source, {at.index, 0}));
   }
 }
 

@@ -194,8 +194,8 @@ __global__ void __launch_bounds__(cta_threads, Plain ? 3 : 2) multiply_band(cons
 
 namespace gpu {
 
-/// result = weights * in, for a vector or a small batch of them in the rows of a matrix. The weights are read once for
-/// every 8 vectors of bfloat16, 4 of half or 2 of float.
+/// result = weights * in, for a vector or a small batch of them in any leading dimensions. The weights are read once
+/// for every 8 vectors of bfloat16, 4 of half or 2 of float.
 template <class Scheme, class Element, class In, class Out, int Rank>
 static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
                      const view<Out, Rank>& result, cudaStream_t stream = nullptr) noexcept {
@@ -207,12 +207,14 @@ static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<
   const auto kernel = has_plain_chunks<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
                                                         : multiply_band<Scheme, value, Out, false>;
 
-  const i64 batch = with_rank<2>(in).extent(0);
-  return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
-    const i64 first = begin * vectors_per_pass<value>;
-    const i64 last = smaller(end * vectors_per_pass<value>, batch);
-    return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), cta_threads, stream,
-                  {weights, with_rank<2>(in).slice(0, first, last), with_rank<2>(result).slice(0, first, last)});
+  return for_each_batch(in, result, [&](const auto& vectors, const auto& results) {
+    const i64 batch = vectors.extent(0);
+    return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
+      const i64 first = begin * vectors_per_pass<value>;
+      const i64 last = smaller(end * vectors_per_pass<value>, batch);
+      return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), cta_threads, stream,
+                    {weights, vectors.slice(0, first, last), results.slice(0, first, last)});
+    });
   });
 }
 

@@ -129,6 +129,7 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, fl
                        const Rounding& rounding, cudaStream_t stream) noexcept {
   constexpr bool dynamic = FindsScale && Scheme::has_tensor_scale;
   if (const status checked = check_quantize<Rounding>(source, target, FindsScale); !checked.ok()) return checked;
+  if (source.empty() && !dynamic) return {};
   return for_matrices(target.as_stack().extent(0), [&](i64 begin, i64 end) {
     const view<const T, 3> values = with_rank<3>(source).slice(0, begin, end);
     const auto blocks = target.as_stack().slice(0, begin, end);
@@ -138,11 +139,8 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, fl
     if (launched.ok())
       launched = launch_blocks<Recipe>(values, blocks,
                                        quantize_options<Rounding>{rounding, begin * values[0].size(), dynamic}, stream);
-    if constexpr (dynamic) {
-      if (launched.ok())
-        launched = launch(amax_to_tensor_scale<Recipe>, grid_for(divide_up(end - begin, cta_threads)), cta_threads,
-                          stream, stored, end - begin);
-    }
+    if constexpr (dynamic)
+      launched = launched.ok() ? launch_tensor_scales<Recipe>(stored, end - begin, stream) : launched;
     return launched;
   });
 }
@@ -174,6 +172,19 @@ template <class T, class Scheme, int Rank>
 static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
                        cudaStream_t stream = nullptr) noexcept {
   return gpu::quantize(source, target, recipe::standard, to_nearest, stream);
+}
+
+/// Only finds and stores the tensor scales, so that shards can then be written with `quantize_with_scale`.
+template <class T, class Scheme, int Rank>
+static status find_tensor_scale(const view<T, Rank>& source, const scaled_view<Scheme, float4_e2m1fn, Rank>& target,
+                                cudaStream_t stream = nullptr) noexcept {
+  using namespace detail;
+  if (const status checked = check_quantize<to_nearest_t>(source, target, true); !checked.ok()) return checked;
+  return for_matrices(target.tensor_scales().size(), [&](i64 begin, i64 end) {
+    tensor_scale* const stored = target.tensor_scales().mutable_data_ptr() + begin;
+    const status launched = launch_amax(view<const T, 3>(with_rank<3>(source).slice(0, begin, end)), stored, stream);
+    return launched.ok() ? launch_tensor_scales<recipe::standard_t>(stored, end - begin, stream) : launched;
+  });
 }
 
 /// The tensor scale cannot be checked without a wait, so one that is zero, negative or not finite marks every block

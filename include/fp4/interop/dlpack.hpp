@@ -10,7 +10,7 @@ FP4_BEGIN_NAMESPACE
 /// The three ways in which DLPack describes FP4.
 enum class dlpack_form {
   packed,  ///< One lane of 4 bits, with the logical shape.
-  pairs,   ///< Two lanes, with the last dimension halved, as PyTorch has it.
+  pairs,   ///< Two lanes, with the last dimension halved, the only form that PyTorch takes. The default.
   padded,  ///< One code per byte, under a flag. Here that is a view of `std::uint8_t`.
 };
 
@@ -50,16 +50,18 @@ status check_dlpack_dtype(DLDataType given, bool padded) noexcept {
 }
 
 template <class T, int Rank>
-status read_dlpack(const DLTensor& tensor, u64 flags, DLDeviceType device, view<T, Rank>& result) noexcept {
+status read_dlpack(const DLTensor& tensor, u64 flags, DLDevice device, view<T, Rank>& result) noexcept {
   // As a number, since a foreign tensor may name a device that this version of DLPack does not know.
   const auto lies_on = reinterpret<i32>(load<vec<i32, 1>>(reinterpret_cast<const u8*>(&tensor.device.device_type)));
-  const bool reachable = lies_on == device || ((device == kDLCPU || device == kDLCUDA) &&
-                                               (lies_on == kDLCUDAHost || lies_on == kDLCUDAManaged));
+  const bool is_mapped = (lies_on == kDLCUDAHost || lies_on == kDLCUDAManaged) &&
+                         (device.device_type == kDLCPU || device.device_type == kDLCUDA);
+  const bool reachable = is_mapped || (lies_on == device.device_type &&
+                                       (lies_on == kDLCPU || tensor.device.device_id == device.device_id));
   const status checked = first_failure(
       check_dlpack_dtype<remove_const_t<T>>(tensor.dtype, (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) != 0),
       require(tensor.ndim == Rank && tensor.shape != nullptr,
               "the DLPack tensor's shape does not have the view's rank"),
-      require(reachable, "the DLPack tensor lies on another device than the one named"),
+      require(reachable, "the DLPack tensor lies on another device, or device index, than the one named"),
       require(is_const<T> || (flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0,
               "the DLPack tensor is read-only; use a const view"),
       tensor.byte_offset > max_elements ? describe(fault::too_large) : status{});
@@ -75,7 +77,11 @@ status read_dlpack(const DLTensor& tensor, u64 flags, DLDeviceType device, view<
   }
 
   void* start = tensor.data == nullptr ? nullptr : static_cast<u8*>(tensor.data) + tensor.byte_offset;
-  const view<T, Rank> made(static_cast<typename view<T, Rank>::storage_type*>(start), extents, strides);
+  using storage = view<T, Rank>::storage_type;
+  if (element_count(extents) == 0) start = nullptr;
+  if (address_of(start) % alignof(storage) != 0)
+    return status::failure("the DLPack tensor's data and byte_offset are not aligned to its element type");
+  const view<T, Rank> made(static_cast<storage*>(start), extents, strides);
   if (made.validity().ok()) result = made;
   return made.validity();
 }
@@ -100,7 +106,9 @@ DLManagedTensorVersioned* export_dlpack(const view<T, Rank>& source, dlpack_form
   throw_if_failed(first_failure(
       source.validity(), require(source.offset() == 0, "DLPack cannot start mid-byte; clone the view first"),
       require(!padded || is_same<value, u8>, "the padded form takes a view of std::uint8_t; fp4::convert to one first"),
-      require(!pairs || join_pairs(shape, strides), "the pairs form needs rows that are whole, contiguous bytes")));
+      require(
+          !pairs || join_pairs(shape, strides),
+          "the pairs form needs rows that are whole, contiguous bytes; clone the view, or name dlpack_form::packed")));
 
   auto* held = new holder{{}, shape, strides, std::forward<Owner>(owner)};
   const DLDataType dtype = pairs    ? dlpack_dtype<float4_e2m1fn_x2>()
@@ -108,7 +116,7 @@ DLManagedTensorVersioned* export_dlpack(const view<T, Rank>& source, dlpack_form
                                     : dlpack_dtype<value>();
   const u64 flags =
       (is_const<T> ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) | (padded ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED : 0);
-  void* data = const_cast<void*>(static_cast<const void*>(source.const_data_ptr()));
+  void* data = source.empty() ? nullptr : const_cast<void*>(static_cast<const void*>(source.const_data_ptr()));
   held->managed = {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
                    held,
                    [](DLManagedTensorVersioned* self) { delete static_cast<holder*>(self->manager_ctx); },
@@ -123,7 +131,7 @@ DLManagedTensorVersioned* export_dlpack(const view<T, Rank>& source, dlpack_form
 /// pairs form, and one-byte types also take `uint8`. The caller still owns the tensor.
 template <class T, int Rank>
 status from_dlpack(const DLManagedTensorVersioned& tensor, view<T, Rank>& result,
-                   DLDeviceType device = kDLCPU) noexcept {
+                   DLDevice device = {kDLCPU, 0}) noexcept {
   if (tensor.version.major != DLPACK_MAJOR_VERSION)
     return status::failure("the DLPack tensor has another major version");
   return detail::read_dlpack(tensor.dl_tensor, tensor.flags, device, result);
@@ -131,21 +139,20 @@ status from_dlpack(const DLManagedTensorVersioned& tensor, view<T, Rank>& result
 
 /// A bare tensor has no flags, so it is neither padded nor read-only.
 template <class T, int Rank>
-status from_dlpack(const DLTensor& tensor, view<T, Rank>& result, DLDeviceType device = kDLCPU) noexcept {
+status from_dlpack(const DLTensor& tensor, view<T, Rank>& result, DLDevice device = {kDLCPU, 0}) noexcept {
   return detail::read_dlpack(tensor, 0, device, result);
 }
 
 /// Describes a view. The consumer calls the result's deleter, and the data must outlive that. Throws `error`.
 template <class T, int Rank>
-[[nodiscard]] DLManagedTensorVersioned* to_dlpack(const view<T, Rank>& source, dlpack_form form = dlpack_form::packed,
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack(const view<T, Rank>& source, dlpack_form form = dlpack_form::pairs,
                                                   DLDevice device = {kDLCPU, 0}) {
   return detail::export_dlpack(source, form, device, nullptr);
 }
 
 /// Hands an array over: the deleter frees it.
 template <class T, int Rank>
-[[nodiscard]] DLManagedTensorVersioned* to_dlpack(host_array<T, Rank>&& source,
-                                                  dlpack_form form = dlpack_form::packed) {
+[[nodiscard]] DLManagedTensorVersioned* to_dlpack(host_array<T, Rank>&& source, dlpack_form form = dlpack_form::pairs) {
   const view<T, Rank> whole = source.view();
   return detail::export_dlpack(whole, form, {kDLCPU, 0}, std::move(source));
 }

@@ -1,8 +1,10 @@
 // Opt-in: GGUF's MXFP4 and NVFP4 blocks (ggml types 39 and 40), from and to our layout, on the CPU.
 //
-// Only nibbles move, so both directions are lossless. GGUF keeps NVFP4's tensor scale in a separate tensor
-// `<name>.scale`, a multiplier, and these functions neither read nor write it.
+// Both directions keep the values as ggml reads them. GGUF has NVFP4's tensor scale, a multiplier, in a tensor of its
+// own: `x.scale` for the weight `x.weight`.
 #pragma once
+
+#include <algorithm>
 
 #include "fp4/cpu/tiles.hpp"
 
@@ -12,6 +14,7 @@ namespace detail {
 /// A GGUF block is its scales and then its codes.
 template <class Scheme>
 struct gguf_block {
+  static_assert(check_scheme<Scheme>());
   static constexpr i64 scales = is_same<Scheme, nvfp4> ? 4 : 1;
   static constexpr i64 elements = scales * Scheme::block_size;
   static constexpr i64 bytes = scales + elements / 2;
@@ -40,6 +43,53 @@ status check_gguf(const Scaled& tensor, const view<Byte, 1>& blocks) noexcept {
                        refuse_overlap(touches(tensor, blocks)));
 }
 
+/// The largest of some bytes under a mask.
+template <u8 Mask>
+u8 largest_byte(const u8* bytes, i64 count) noexcept {
+  constexpr int step = 16;  // a fixed count, which compilers vectorize even at -O2
+  array<u8, step> largest{};
+  i64 i = 0;
+  for (; i + step <= count; i += step) {
+    for (int j = 0; j < step; ++j) largest[j] = larger<u8>(largest[j], bytes[i + j] & Mask);
+  }
+  u8 result = 0;
+  for (; i < count; ++i) result = larger<u8>(result, bytes[i] & Mask);
+  for (const u8 byte : largest.items) result = larger(result, byte);
+  return result;
+}
+
+/// ggml would read a NaN scale as a number.
+template <class Scheme>
+status check_no_nan_scale(const scaled_view<Scheme, const float4_e2m1fn, 3>& stack) noexcept {
+  using format = format_of<typename Scheme::scale_type>;
+  std::atomic<bool> found{false};
+  for (i64 i = 0; !stack.qdata().empty() && i < stack.extent(0); ++i) {
+    const auto matrix = stack[i];
+    for_each_tile<Scheme>(matrix.qdata(), true, false, [&](const block_tile<Scheme>& tile) {
+      scale_run scales(matrix.grid(), tile);
+      if (largest_byte<format::magnitude_mask>(scales.bytes(), tile.rows * tile.blocks()) > format::max_finite)
+        found = true;
+    });
+  }
+  return require(!found, "a block scale is NaN, which ggml would read as a number; the source had NaN or infinity");
+}
+
+/// ggml ignores the sign of an NVFP4 scale, so in the GGUF blocks it moves to the codes.
+inline void move_signs_to_codes(u8* blocks, i64 count) noexcept {
+  using format = gguf_block<nvfp4>;
+  for (i64 i = 0; i < count * format::scales; ++i) {
+    u8* const block = blocks + i / format::scales * format::bytes;
+    u8* const codes = block + format::scales + i % format::scales * nvfp4::block_size / 2;
+    if (is_negative<e4m3fn>(block[i % format::scales])) store(codes, -load<float4_e2m1fn_x16>(codes));
+    block[i % format::scales] = magnitude_of<e4m3fn>(block[i % format::scales]);
+  }
+}
+
+/// The scale that ggml takes an NVFP4 scale byte for. It reads 0xFF as 480, which e4m3 lacks, so that stays NaN.
+inline u8 scale_as_ggml_reads(u8 byte) noexcept {
+  return byte == e4m3fn::magnitude_mask ? 0 : magnitude_of<e4m3fn>(byte);
+}
+
 /// Toward GGUF if `Element` is const, and otherwise from it.
 template <class Scheme, class Element, class Byte>
 void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noexcept {
@@ -56,6 +106,9 @@ void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noex
     Byte* const theirs = blocks + gguf_byte_count<Scheme>(tile.top * matrix.cols() + tile.left);
     auto* const our_scales = scales.bytes();
     const i64 count = tile.count() / format::elements;
+    const auto has_unusual_scales = [&] {
+      return is_same<Scheme, nvfp4> && largest_byte<0xFF>(our_scales, count * format::scales) > e4m3fn::max_finite;
+    };
     for (i64 at = 0; at < format::elements / 2; at += 16) {
       dispatch([&](auto set) {
         if constexpr (to_gguf) {
@@ -70,9 +123,12 @@ void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noex
     if constexpr (to_gguf) {
       for (i64 i = 0; i < count; ++i)
         memcpy(theirs + i * format::bytes, our_scales + i * format::scales, format::scales);
+      if (has_unusual_scales()) move_signs_to_codes(theirs, count);
     } else {
       for (i64 i = 0; i < count; ++i)
         memcpy(our_scales + i * format::scales, theirs + i * format::bytes, format::scales);
+      if (has_unusual_scales())
+        std::transform(our_scales, our_scales + count * format::scales, our_scales, scale_as_ggml_reads);
       codes.commit();
       scales.commit();
     }
@@ -87,21 +143,89 @@ status move_gguf(status checked, const scaled_view<Scheme, Element, 3>& stack, B
   return checked;
 }
 
+/// A tensor's scales must be as many as its matrices, and apart from everything that the call touches but themselves.
+template <class Scale, class Scaled, class Byte>
+status check_gguf_scales(const view<Scale, 1>& scales, const Scaled& tensor, const view<Byte, 1>& blocks) noexcept {
+  return first_failure(check_tensor(tensor), scales.validity(),
+                       scales.size() == tensor.matrix_count() ? status{} : describe(fault::tensor_scale_count),
+                       refuse_overlap(overlap(scales, blocks) ||
+                                      (touches(tensor, scales) && !is_in_place(scales, tensor.tensor_scales()))));
+}
+
+template <class Scheme, int Rank>
+status read_gguf(status checked, const view<const u8, 1>& blocks,
+                 const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
+  return move_gguf(first_failure(check_gguf(target, blocks), check_scaled_target(target), checked), target.as_stack(),
+                   blocks.const_data_ptr());
+}
+
+template <class Scheme>
+status write_gguf(status checked, const scaled_view<Scheme, const float4_e2m1fn, 3>& source,
+                  const view<u8, 1>& blocks) noexcept {
+  checked = first_failure(check_gguf(source, blocks), checked);
+  return move_gguf(checked.ok() ? check_no_nan_scale(source) : checked, source, blocks.mutable_data_ptr());
+}
+
 }  // namespace
 }  // namespace detail
 
 template <class Scheme, int Rank>
 static status from_gguf(const view<const std::uint8_t, 1>& blocks,
                         const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
-  const status checked = detail::first_failure(detail::check_gguf(target, blocks), detail::check_scaled_target(target));
-  return detail::move_gguf(checked, target.as_stack(), blocks.const_data_ptr());
+  static_assert(!Scheme::has_tensor_scale, "NVFP4 needs its tensor scale: from_gguf(blocks, tensor_scale, target)");
+  return detail::read_gguf({}, blocks, target);
 }
 
-/// ggml reads a NaN scale as a number: as zero for NVFP4, and as 2^128 for MXFP4.
+/// NVFP4, with a tensor scale for each matrix, which goes into the target's. Where a file has none, it is 1. A shard
+/// takes only the tensor scale that its matrix has, unless that is not set yet.
+template <int Rank>
+static status from_gguf(const view<const std::uint8_t, 1>& blocks, const view<const tensor_scale, 1>& scales,
+                        const scaled_view<nvfp4, float4_e2m1fn, Rank>& target) noexcept {
+  using namespace detail;
+  const view<tensor_scale, 1> stored = target.tensor_scales();
+  const auto differs = [&](index_t i) { return bits_of(stored[i].multiplier()) != bits_of(scales[i].multiplier()); };
+  status outcome = first_failure(check_gguf_scales(scales, target, blocks), check_tensor_scales(scales));
+  for (index_t i = 0; outcome.ok() && target.is_window() && i < scales.size(); ++i)
+    outcome = require(is_unset(stored[i]) || !differs(i),
+                      "a slice shares its tensor scale with the rest of the matrix, which has another");
+  outcome = read_gguf(outcome, blocks, target);
+  for (index_t i = 0; outcome.ok() && i < scales.size(); ++i) {
+    if (differs(i)) stored[i] = scales[i];
+  }
+  return outcome;
+}
+
+template <detail::mutable_form_of<const float4_e2m1fn> Element>
+static status from_gguf(const view<const std::uint8_t, 1>& blocks, tensor_scale scale,
+                        const scaled_view<nvfp4, Element, 2>& target) noexcept {
+  return from_gguf(blocks, view<const tensor_scale, 1>(&scale, {1}), target);
+}
+
+/// It refuses a NaN block, which GGUF cannot hold.
 template <class Scheme, class Element, int Rank>
 static status to_gguf(const scaled_view<Scheme, Element, Rank>& source, const view<std::uint8_t, 1>& blocks) noexcept {
-  return detail::move_gguf<Scheme, const float4_e2m1fn>(detail::check_gguf(source, blocks), source.as_stack(),
-                                                        blocks.mutable_data_ptr());
+  static_assert(!Scheme::has_tensor_scale,
+                "NVFP4 needs a place for its tensor scale: to_gguf(source, blocks, tensor_scale)");
+  return detail::write_gguf<Scheme>({}, source.as_stack(), blocks);
+}
+
+/// NVFP4. `scales` gets the tensor scale of each matrix, which the file must have too.
+template <class Element, int Rank>
+static status to_gguf(const scaled_view<nvfp4, Element, Rank>& source, const view<std::uint8_t, 1>& blocks,
+                      const view<tensor_scale, 1>& scales) noexcept {
+  using namespace detail;
+  const status outcome =
+      write_gguf<nvfp4>(first_failure(check_gguf_scales(scales, source, blocks), check_target(scales),
+                                      check_tensor_scales(source.tensor_scales())),
+                        source.as_stack(), blocks);
+  for (index_t i = 0; outcome.ok() && i < scales.size(); ++i) scales[i] = source.tensor_scales()[i];
+  return outcome;
+}
+
+template <class Element>
+static status to_gguf(const scaled_view<nvfp4, Element, 2>& source, const view<std::uint8_t, 1>& blocks,
+                      tensor_scale& scale) noexcept {
+  return to_gguf(source, blocks, view<tensor_scale, 1>(&scale, {1}));
 }
 
 FP4_END_NAMESPACE

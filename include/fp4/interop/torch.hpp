@@ -1,7 +1,19 @@
-// Opt-in: PyTorch's element types, and views of its tensors.
+// Opt-in: PyTorch's element types, and views of its tensors. Under the stable ABI, which TORCH_TARGET_VERSION or
+// TORCH_STABLE_ONLY selects, it has only `torch::stable::Tensor`; otherwise also `at::Tensor`. It needs PyTorch 2.10.
 #pragma once
 
+#include <torch/csrc/stable/accelerator.h>
+#include <torch/csrc/stable/tensor.h>
+#include <torch/headeronly/core/ScalarType.h>
+
+#if !defined(TORCH_TARGET_VERSION) && !defined(TORCH_STABLE_ONLY)
+#define FP4_HAS_ATEN
 #include <ATen/core/Tensor.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#endif
+
+#include <sstream>
+#include <stdexcept>
 
 #include "fp4/view/scaled_view.hpp"
 
@@ -33,27 +45,46 @@ constexpr c10::ScalarType torch_dtype() noexcept {
   return is_same<format, e11m52> ? c10::ScalarType::Double : c10::ScalarType::Byte;
 }
 
-}  // namespace detail
+/// The device that PyTorch's kernels would be launched on.
+inline int current_index(const torch::stable::Device& /*device*/) {
+  return torch::stable::accelerator::getCurrentDeviceIndex();
+}
+#if defined(FP4_HAS_ATEN)
+inline int current_index(const c10::Device& device) {
+  return c10::impl::getDeviceGuardImpl(device.type())->getDevice().index();
+}
+#endif
 
-/// A view of a tensor's memory, with its strides. It throws `c10::Error` if the tensor does not fit.
-///
-/// - For a const `T` it only reads, so a copy-on-write tensor is not copied.
-/// - For `float4_e2m1fn` it doubles the last dimension, which PyTorch halves. `float4_e2m1fn_x2` keeps PyTorch's shape.
-/// - One-byte types also take `uint8`, as checkpoints store them. `tensor_scale` takes float32 multipliers.
-/// - `device` is where the tensor must lie: name `c10::kCUDA` for `fp4::gpu` operations and kernels.
-template <class T, int Rank>
-[[nodiscard]] view<T, Rank> from_torch(const at::Tensor& tensor, c10::DeviceType device = c10::DeviceType::CPU) {
-  using storage = view<T, Rank>::storage_type;
-  constexpr c10::ScalarType dtype = detail::torch_dtype<detail::remove_const_t<T>>();
-  TORCH_CHECK(tensor.defined(), "fp4: the tensor is undefined");
-  TORCH_CHECK_TYPE(tensor.scalar_type() == dtype || (sizeof(T) == 1 && tensor.scalar_type() == c10::ScalarType::Byte),
-                   "fp4: expected dtype ", dtype, ", but the tensor has ", tensor.scalar_type());
-  TORCH_CHECK_VALUE(tensor.dim() == Rank || (Rank == 1 && tensor.dim() == 0), "fp4: expected ", Rank,
-                    " dimensions, but the tensor has shape ", tensor.sizes());
-  TORCH_CHECK_VALUE(tensor.device().type() == device, "fp4: expected a tensor on ", device, ", but it is on ",
-                    tensor.device());
-  TORCH_CHECK_VALUE(tensor.layout() == c10::kStrided && !tensor.is_neg(),
-                    "fp4: the tensor's memory does not hold its values; call to_dense() or resolve_neg()");
+/// `fail(message)` throws. `Tensor` and `Device` are ATen's or the stable ABI's, which have these members in common.
+template <class T, int Rank, class Tensor, class Device, class Fail>
+view<T, Rank> view_of_torch(const Tensor& tensor, const Device& device, Fail fail) {
+  const auto check = [&](bool holds, const auto&... parts) {
+    if (holds) return;
+    std::ostringstream message;
+    ((message << "fp4: ") << ... << parts);
+    fail(message.str());
+  };
+  check(tensor.defined(), "the tensor is undefined");
+  constexpr c10::ScalarType dtype = torch_dtype<remove_const_t<T>>();
+  const c10::ScalarType given = tensor.scalar_type();
+  check(given == dtype || (sizeof(T) == 1 && given == c10::ScalarType::Byte), "expected dtype ", dtype,
+        ", but the tensor has ", given);
+  if (tensor.dim() != Rank && (Rank != 1 || tensor.dim() != 0)) {
+    std::string shape;
+    for (const auto extent : tensor.sizes()) shape += (shape.empty() ? "" : ", ") + std::to_string(extent);
+    check(false, "expected ", Rank, " dimensions, but the tensor has shape [", shape, "]");
+  }
+  const auto name_of = [](const Device& named) {
+    return named.is_cpu() ? "cpu" : named.is_cuda() ? "cuda" : "another device";
+  };
+  check(tensor.device().type() == device.type(), "expected a tensor on ", name_of(device), ", but it is on ",
+        name_of(tensor.device()));
+  if (!device.is_cpu()) {
+    const int index = device.has_index() ? device.index() : current_index(device);
+    check(tensor.device().index() == index, "expected a tensor on device index ", index, ", but it is on ",
+          int{tensor.device().index()});
+  }
+  check(tensor.layout() == c10::Layout::Strided, "the tensor is not strided; call to_dense()");
 
   dims<Rank> extents;
   dims<Rank> strides;
@@ -61,16 +92,59 @@ template <class T, int Rank>
     extents[d] = tensor.dim() == 0 ? 1 : tensor.size(d);
     strides[d] = tensor.dim() == 0 ? 1 : tensor.stride(d);
   }
-  if constexpr (detail::is_packed<T>) {
-    TORCH_CHECK_VALUE(detail::split_pairs(extents, strides),
-                      "fp4: FP4 pairs must be contiguous along the last dimension, but the strides are ",
-                      tensor.strides(), "; view the tensor before transposing it, and transpose the view");
+  if constexpr (is_packed<T>) {
+    check(split_pairs(extents, strides),
+          "FP4 pairs must be contiguous along the last dimension; view the tensor before transposing it, and transpose "
+          "the view");
   }
-  if constexpr (detail::is_const<T>) {
+  using storage = view<T, Rank>::storage_type;
+  if constexpr (is_const<T>) {
     return {static_cast<storage*>(tensor.const_data_ptr()), extents, strides};
   } else {
     return {static_cast<storage*>(tensor.mutable_data_ptr()), extents, strides};
   }
 }
 
+}  // namespace detail
+
+/// A view of a tensor's memory, with its strides. It throws `std::runtime_error` if the tensor does not fit.
+///
+/// - For a const `T` it only reads, so a copy-on-write tensor is not copied.
+/// - For `float4_e2m1fn` it doubles the last dimension, which PyTorch halves. `float4_e2m1fn_x2` keeps PyTorch's shape.
+/// - One-byte types also take `uint8`, as checkpoints store them. `tensor_scale` takes float32 multipliers.
+/// - `device` is where the tensor must lie: name CUDA for `fp4::gpu` operations and kernels. Without an index that is
+///   the current device, on which they are launched.
+template <class T, int Rank>
+[[nodiscard]] view<T, Rank> from_torch(const torch::stable::Tensor& tensor,
+                                       torch::stable::Device device = c10::DeviceType::CPU) {
+  return detail::view_of_torch<T, Rank>(tensor, device,
+                                        [](const std::string& message) { throw std::runtime_error(message); });
+}
+
+template <class T, int Rank, class... Device>
+void from_torch(torch::stable::Tensor&&,
+                Device...) = delete;  // a temporary may free its memory at once: give it a name
+
+#if defined(FP4_HAS_ATEN)
+/// The same, but it throws `c10::Error`.
+template <class T, int Rank>
+[[nodiscard]] view<T, Rank> from_torch(const at::Tensor& tensor, c10::Device device = c10::DeviceType::CPU) {
+  TORCH_CHECK_VALUE(!tensor.defined() || !tensor.is_neg(),
+                    "fp4: the tensor's memory does not hold its values; call resolve_neg()");
+  return detail::view_of_torch<T, Rank>(tensor, device,
+                                        [](const std::string& message) { TORCH_CHECK_VALUE(false, message); });
+}
+
+/// A temporary such as `x.t()` is fine, but not one such as `x.float()`, whose memory goes with it.
+template <class T, int Rank>
+[[nodiscard]] view<T, Rank> from_torch(at::Tensor&& tensor, c10::Device device = c10::DeviceType::CPU) {
+  const view<T, Rank> result = from_torch<T, Rank>(std::as_const(tensor), device);
+  TORCH_CHECK_VALUE(result.empty() || tensor.use_count() > 1 || tensor.storage().use_count() > 1,
+                    "fp4: the tensor is a temporary that frees its memory at once; give it a name");
+  return result;
+}
+#endif
+
 FP4_END_NAMESPACE
+
+#undef FP4_HAS_ATEN

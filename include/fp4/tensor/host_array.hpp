@@ -43,24 +43,24 @@ class host_array {
   }
   FP4_INLINE ~host_array() = default;
 
-  [[nodiscard]] FP4_INLINE fp4::view<T, Rank> view() noexcept { return view_; }
-  [[nodiscard]] FP4_INLINE fp4::view<const T, Rank> view() const noexcept { return view_; }
+  [[nodiscard]] FP4_INLINE fp4::view<T, Rank> view() & noexcept { return view_; }
+  [[nodiscard]] FP4_INLINE fp4::view<const T, Rank> view() const& noexcept { return view_; }
+  [[nodiscard]] FP4_INLINE const storage* const_data_ptr() const& noexcept { return view_.const_data_ptr(); }
+  [[nodiscard]] FP4_INLINE storage* mutable_data_ptr() & noexcept { return view_.mutable_data_ptr(); }
+  void view() const&& = delete;            // a temporary frees its memory at once: give the array a name
+  void const_data_ptr() const&& = delete;  // a temporary frees its memory at once: give the array a name
 
-  [[nodiscard]] FP4_INLINE const dims<Rank>& extents() const noexcept { return view_.extents(); }
+  [[nodiscard]] FP4_INLINE dims<Rank> extents() const noexcept { return view_.extents(); }
   [[nodiscard]] FP4_INLINE index_t extent(int dimension) const noexcept { return view_.extent(dimension); }
   [[nodiscard]] FP4_INLINE index_t size() const noexcept { return view_.size(); }
   [[nodiscard]] FP4_INLINE index_t byte_count() const noexcept { return (size() * detail::nibbles_of<T> + 1) / 2; }
-  [[nodiscard]] FP4_INLINE const storage* const_data_ptr() const noexcept { return view_.const_data_ptr(); }
-  [[nodiscard]] FP4_INLINE storage* mutable_data_ptr() noexcept { return view_.mutable_data_ptr(); }
 
-  template <class... Indices>
-  FP4_INLINE decltype(auto) operator()(Indices... indices) noexcept {
-    return view()(indices...);
-  }
-  template <class... Indices>
-  FP4_INLINE decltype(auto) operator()(Indices... indices) const noexcept {
-    return view()(indices...);
-  }
+  /// An element, as the view gives it. That of a temporary comes by value.
+  // clang-format off
+  template <class... Indices> FP4_INLINE decltype(auto) operator()(Indices... indices) & noexcept { return view()(indices...); }
+  template <class... Indices> FP4_INLINE decltype(auto) operator()(Indices... indices) const& noexcept { return view()(indices...); }
+  template <class... Indices> FP4_INLINE T operator()(Indices... indices) const&& noexcept { return view()(indices...); }
+  // clang-format on
 
   [[nodiscard]] FP4_INLINE host_array clone() const {
     host_array result(extents());

@@ -7,9 +7,10 @@
 FP4_BEGIN_NAMESPACE
 
 /// A matrix or a stack of them on the host: dense codes, block scales, and for NVFP4 the tensor scales. It moves;
-/// copying is `clone`. A new one decodes to zeros.
+/// copying is `clone`. A new one holds zeros, and its tensor scales are not set.
 template <class Scheme, int Rank>
 class scaled_tensor {
+  static_assert(detail::check_scheme<Scheme>());
   using scale_type = Scheme::scale_type;
 
  public:
@@ -24,27 +25,33 @@ class scaled_tensor {
                      ? 0
                      : matrix_count() * scale_count<Scheme>(extents[Rank - 2], extents[Rank - 1], layout)}),
         tensor_scales_({Scheme::has_tensor_scale ? matrix_count() : 0}),
-        layout_(layout) {
-    for (fp4::tensor_scale& global : tensor_scales_.view()) global = {};
-  }
+        layout_(layout) {}
 
   // clang-format off
-  [[nodiscard]] FP4_INLINE scaled_view<Scheme, float4_e2m1fn, Rank> view() noexcept { return view_of<float4_e2m1fn>(*this); }
-  [[nodiscard]] FP4_INLINE scaled_view<Scheme, const float4_e2m1fn, Rank> view() const noexcept { return view_of<const float4_e2m1fn>(*this); }
-  [[nodiscard]] FP4_INLINE fp4::view<float4_e2m1fn, Rank> qdata() noexcept { return qdata_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::view<const float4_e2m1fn, Rank> qdata() const noexcept { return qdata_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::view<scale_type, 1> scales() noexcept { return scales_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::view<const scale_type, 1> scales() const noexcept { return scales_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::view<fp4::tensor_scale, 1> tensor_scales() noexcept { return tensor_scales_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::view<const fp4::tensor_scale, 1> tensor_scales() const noexcept { return tensor_scales_.view(); }
-  [[nodiscard]] FP4_INLINE fp4::tensor_scale tensor_scale() const noexcept { return tensor_scales_.size() != 0 ? view().tensor_scale() : fp4::tensor_scale{}; }
-  [[nodiscard]] FP4_INLINE const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
+  [[nodiscard]] FP4_INLINE scaled_view<Scheme, float4_e2m1fn, Rank> view() & noexcept { return view_of<float4_e2m1fn>(*this); }
+  [[nodiscard]] FP4_INLINE scaled_view<Scheme, const float4_e2m1fn, Rank> view() const& noexcept { return view_of<const float4_e2m1fn>(*this); }
+  [[nodiscard]] FP4_INLINE fp4::view<float4_e2m1fn, Rank> qdata() & noexcept { return qdata_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const float4_e2m1fn, Rank> qdata() const& noexcept { return qdata_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<scale_type, 1> scales() & noexcept { return scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const scale_type, 1> scales() const& noexcept { return scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<fp4::tensor_scale, 1> tensor_scales() & noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::view<const fp4::tensor_scale, 1> tensor_scales() const& noexcept { return tensor_scales_.view(); }
+  [[nodiscard]] FP4_INLINE fp4::tensor_scale tensor_scale() const noexcept { return view().tensor_scale(); }
+  [[nodiscard]] FP4_INLINE dims<Rank> extents() const noexcept { return qdata_.extents(); }
   [[nodiscard]] FP4_INLINE index_t rows() const noexcept { return qdata_.extent(Rank - 2); }
   [[nodiscard]] FP4_INLINE index_t cols() const noexcept { return qdata_.extent(Rank - 1); }
   [[nodiscard]] FP4_INLINE scale_layout layout() const noexcept { return layout_; }
   // clang-format on
+  void view() const&& = delete;           // a temporary frees its memory at once: give the tensor a name
+  void qdata() const&& = delete;          // a temporary frees its memory at once: give the tensor a name
+  void scales() const&& = delete;         // a temporary frees its memory at once: give the tensor a name
+  void tensor_scales() const&& = delete;  // a temporary frees its memory at once: give the tensor a name
 
+  /// Throws `error` for a tensor scale that is set, but not valid.
   [[nodiscard]] FP4_INLINE scaled_tensor clone() const {
+    for (const fp4::tensor_scale& global : tensor_scales()) {
+      if (!detail::is_unset(global)) throw_if_failed(detail::check_tensor_scale(global));
+    }
     scaled_tensor result;
     result.qdata_ = qdata_.clone();
     result.scales_ = scales_.clone();
@@ -60,10 +67,8 @@ class scaled_tensor {
   FP4_INLINE static scaled_view<Scheme, Element, Rank> view_of(Self& self) noexcept {
     if constexpr (!Scheme::has_tensor_scale) {
       return {self.qdata(), self.scales(), self.layout_};
-    } else if constexpr (detail::is_const<Self>) {
-      return {self.qdata(), self.scales(), self.tensor_scales_.const_data_ptr(), self.layout_};
     } else {
-      return {self.qdata(), self.scales(), self.tensor_scales_.mutable_data_ptr(), self.layout_};
+      return {self.qdata(), self.scales(), self.tensor_scales(), self.layout_};
     }
   }
 

@@ -10,31 +10,44 @@
 
 FP4_BEGIN_NAMESPACE
 
-/// An FP4 element of a mutable view. It is the value that the element had when it was made, and assigning to it also
-/// stores.
+/// An FP4 element of a mutable view, with the value that it had when it was made.
+///
+/// A view gives it const, and only a const one stores when assigned to. So `q[i] = x` and `auto&& e = q[i]; e = x`
+/// write to the array, while `auto e = q[i]` is a copy that changes alone, just as for floats.
 ///
 /// A store rewrites the whole byte, so no other thread may write the neighbour meanwhile; see `atomic_store`.
-class packed_reference : public float4_e2m1fn {
+class packed_reference {
  public:
   FP4_HOST_DEVICE constexpr packed_reference(float4_e2m1fn_x2* pair, int lane) noexcept
-      : float4_e2m1fn((*pair)[lane]), pair_(pair), lane_(lane) {}
-  constexpr packed_reference(const packed_reference&) noexcept = default;
+      : pair_(pair), lane_(lane), value_((*pair)[lane]) {}
+  FP4_INLINE constexpr packed_reference(const packed_reference&) noexcept = default;
 
-  FP4_HOST_DEVICE constexpr packed_reference& operator=(float4_e2m1fn value) noexcept {
-    pair_->set(lane_, value);
-    float4_e2m1fn::operator=(value);
-    return *this;
-  }
-  /// C++20's output iterators ask for this. It only stores.
-  // NOLINTNEXTLINE(misc-unconventional-assign-operator)
-  FP4_HOST_DEVICE constexpr void operator=(float4_e2m1fn value) const noexcept { pair_->set(lane_, value); }
-  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores the same value again
-  FP4_HOST_DEVICE constexpr packed_reference& operator=(const packed_reference& other) noexcept {
-    *this = static_cast<const float4_e2m1fn&>(other);
-    return *this;
+  FP4_HOST_DEVICE constexpr operator float4_e2m1fn() const noexcept { return value_; }
+  template <detail::scalar T>
+    requires(!detail::is_same<T, float4_e2m1fn>)
+  FP4_HOST_DEVICE constexpr explicit operator T() const noexcept {
+    return cast<T>(value_);
   }
 
-  FP4_HOST_DEVICE friend constexpr void swap(packed_reference a, packed_reference b) noexcept {
+  // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
+  FP4_HOST_DEVICE constexpr const packed_reference& operator=(float4_e2m1fn value) const& noexcept {
+    pair_->set(lane_, value_ = value);
+    return *this;
+  }
+  FP4_HOST_DEVICE constexpr packed_reference& operator=(float4_e2m1fn value) & noexcept {
+    value_ = value;
+    return *this;
+  }
+  // clang-format off
+  FP4_HOST_DEVICE constexpr const packed_reference& operator=(const packed_reference& other) const& noexcept { return *this = other.value_; }
+  FP4_HOST_DEVICE constexpr packed_reference& operator=(const packed_reference& other) & noexcept { return *this = other.value_; }
+  // clang-format on
+  // A temporary copy, such as a function returns through `auto`, would lose the write.
+  void operator=(float4_e2m1fn) && = delete;
+  void operator=(const packed_reference&) && = delete;
+  // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
+
+  FP4_HOST_DEVICE friend constexpr void swap(const packed_reference& a, const packed_reference& b) noexcept {
     const float4_e2m1fn first = a;
     a = b;
     b = first;
@@ -53,7 +66,14 @@ class packed_reference : public float4_e2m1fn {
  private:
   float4_e2m1fn_x2* pair_;
   int lane_;
+  mutable float4_e2m1fn value_;
 };
+
+// The templates for all formats cannot deduce one from an element.
+// clang-format off
+[[nodiscard]] FP4_HOST_DEVICE constexpr float4_e2m1fn min(float4_e2m1fn a, float4_e2m1fn b) noexcept { return detail::extreme<false>(a, b); }
+[[nodiscard]] FP4_HOST_DEVICE constexpr float4_e2m1fn max(float4_e2m1fn a, float4_e2m1fn b) noexcept { return detail::extreme<true>(a, b); }
+// clang-format on
 
 #if defined(__CUDACC__)
 __device__ inline void atomic_store(packed_reference element, float4_e2m1fn value) noexcept {
@@ -69,6 +89,8 @@ namespace detail {
 
 template <>
 struct value_for<packed_reference> : identity<float4_e2m1fn> {};
+template <>
+struct value_for<const packed_reference> : identity<float4_e2m1fn> {};
 template <>
 struct layout<packed_reference> : float_layout<e2m1fn> {};
 
@@ -87,7 +109,8 @@ FP4_HOST_DEVICE constexpr decltype(auto) element_at(storage_t<T>* data, i64 offs
   } else if constexpr (is_const<T>) {
     return data[offset >> 1][static_cast<int>(offset & 1)];
   } else {
-    return packed_reference(data + (offset >> 1), static_cast<int>(offset & 1));
+    using reference = const packed_reference;
+    return reference(data + (offset >> 1), static_cast<int>(offset & 1));
   }
 }
 

@@ -121,10 +121,12 @@ struct place {
   using byte = const_like<T, u8>;
   byte* bytes;
   int nibble;  // 1 for a high nibble
+  /// Whether the target that this is part of may have a byte in common with another view.
+  bool shares_bytes = false;
 
   FP4_HOST_DEVICE constexpr place operator+(i64 elements) const noexcept {
     if constexpr (is_packed<T>) {
-      return {bytes + ((nibble + elements) >> 1), static_cast<int>((nibble + elements) & 1)};
+      return {bytes + ((nibble + elements) >> 1), static_cast<int>((nibble + elements) & 1), shares_bytes};
     } else {
       return {bytes + elements * size_of<T>, 0};
     }
@@ -132,7 +134,7 @@ struct place {
 
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_mid_byte() const noexcept { return is_packed<T> && nibble != 0; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr place<const_like<T, opaque_t<T>>> opaque() const noexcept {
-    return {bytes, nibble};
+    return {bytes, nibble, shares_bytes};
   }
 
   [[nodiscard]] FP4_HOST_DEVICE lane read() const noexcept {
@@ -152,20 +154,41 @@ struct place {
   }
 };
 
+/// Whether every byte of a view of codes is wholly its own: its rows are whole bytes, or it is all one run of them.
+template <int Rank>
+FP4_HOST_DEVICE constexpr bool owns_its_bytes(const view<float4_e2m1fn, Rank>& v) noexcept {
+  int odd_strides = 0;
+  bool has_even_rows = false;
+  FP4_ALWAYS_UNROLL
+  for (int d = 0; d < Rank; ++d) {
+    odd_strides += v.extent(d) > 1 && v.stride(d) % 2 != 0 ? 1 : 0;
+    has_even_rows |= v.stride(d) == 1 && v.extent(d) % 2 == 0;
+  }
+  if (has_even_rows && odd_strides == 1) return v.offset() == 0;
+  const nibble_span span = span_of(v);
+  return span.high - span.low + 1 == v.size() && (span.low | v.size()) % 2 == 0;
+}
+
 /// The first element of a view, as a `Lane`.
 template <class Lane, class T, int Rank>
 FP4_HOST_DEVICE place<Lane> start_of(const view<T, Rank>& v) noexcept {
   if constexpr (is_const<Lane>) {
     return {reinterpret_cast<const u8*>(v.const_data_ptr()), v.offset()};
+  } else if constexpr (is_packed<T> && !target::is_device) {
+    return {reinterpret_cast<u8*>(v.mutable_data_ptr()), v.offset(), !owns_its_bytes(v)};
   } else {
     return {reinterpret_cast<u8*>(v.mutable_data_ptr()), v.offset()};
   }
 }
 
 template <class Op>
-FP4_HOST_DEVICE void apply_to_element(const Op& op, place<const typename Op::from> source,
-                                      place<typename Op::to> target, counter at) noexcept {
-  target.write(op(vec<typename Op::from, 2>::filled(source.read()), at)[0]);
+FP4_HOST_DEVICE typename Op::to apply_to_element(const Op& op, place<const typename Op::from> source,
+                                                 counter at) noexcept {
+  if constexpr (is_same<Op, fill_op<typename Op::to>>) {
+    return op.value;
+  } else {
+    return op(vec<typename Op::from, 2>::filled(source.read()), at)[0];
+  }
 }
 
 }  // namespace detail

@@ -9,7 +9,8 @@ namespace detail {
 
 template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) noexcept {
-  return overlap(tensor.qdata(), other) || overlap(tensor.scales(), other) || overlap(tensor.tensor_scales(), other);
+  return overlap(tensor.qdata(), other) || overlap(tensor.shared_scales(), other) ||
+         overlap(tensor.tensor_scales(), other);
 }
 
 /// Whether a tensor is whole, and has a tensor scale to read or write. A default-constructed one has none.
@@ -21,20 +22,27 @@ FP4_HOST_DEVICE constexpr status check_tensor(const Scaled& tensor) noexcept {
 
 template <class Scaled>
 FP4_HOST_DEVICE status check_scaled_target(const Scaled& tensor) noexcept {
-  const bool apart = !overlap(tensor.qdata(), tensor.scales()) && !overlap(tensor.qdata(), tensor.tensor_scales()) &&
-                     !overlap(tensor.scales(), tensor.tensor_scales());
+  const bool apart = !overlap(tensor.qdata(), tensor.shared_scales()) &&
+                     !overlap(tensor.qdata(), tensor.tensor_scales()) &&
+                     !overlap(tensor.shared_scales(), tensor.tensor_scales());
   return first_failure(
       check_tensor(tensor), check_target(tensor.qdata()),
       require(apart, "the target overlaps itself: its codes, block scales and tensor scale must lie apart"));
 }
 
+FP4_HOST_DEVICE constexpr status check_tensor_scale(tensor_scale global) noexcept {
+  return first_failure(
+      require(!is_unset(global),
+              "the tensor scale is zero, so not set; assign it, or call find_tensor_scale with the whole source"),
+      require(global.is_valid(), "invalid tensor scale: it must be positive and finite"));
+}
+
 /// Reads the tensor scales, so it is only for memory on the host.
-template <class Scaled>
-FP4_HOST_DEVICE status check_tensor_scales(const Scaled& tensor) noexcept {
-  for (const tensor_scale& global : tensor.tensor_scales()) {
-    if (!global.is_valid()) return status::failure("invalid tensor scale: it must be positive and finite");
-  }
-  return {};
+template <class Scale>
+FP4_HOST_DEVICE status check_tensor_scales(const view<Scale, 1>& globals) noexcept {
+  status outcome;
+  for (i64 i = 0; i < globals.size() && outcome.ok(); ++i) outcome = check_tensor_scale(globals[i]);
+  return outcome;
 }
 
 template <class Rounding, class T, int Rank, class Scaled>
@@ -45,7 +53,8 @@ FP4_HOST_DEVICE status check_quantize(const view<T, Rank>& source, const Scaled&
   return first_failure(check_same_shape(source, target), check_scaled_target(target),
                        refuse_overlap(touches(target, source)),
                        require(!(finds_scale && Scaled::scheme::has_tensor_scale && target.is_window()),
-                               "a slice shares its tensor scale with the rest of the matrix; use quantize_with_scale"));
+                               "a slice shares its tensor scale with the rest of the matrix; call find_tensor_scale on "
+                               "the whole, and then quantize_with_scale"));
 }
 
 template <class Scaled, class T, int Rank>
@@ -59,7 +68,7 @@ FP4_HOST_DEVICE status check_dequantize(const Scaled& source, const view<T, Rank
 template <class A, class B>
 FP4_HOST_DEVICE bool share_scales(const A& a, const B& b) noexcept {
   return a.is_window() && b.is_window() && a.layout() == b.layout() &&
-         a.scales().const_data_ptr() == b.scales().const_data_ptr();
+         a.shared_scales().const_data_ptr() == b.shared_scales().const_data_ptr();
 }
 
 template <class Source, class Target>
@@ -68,9 +77,9 @@ FP4_HOST_DEVICE status check_scaled_copy(const Source& source, const Target& tar
                 "fp4::copy keeps the scheme; dequantize and quantize to change it");
   // The two may have the very same codes, which converts only the scale layout, or the very same tensor scales.
   const bool same_global = is_in_place(source.tensor_scales(), target.tensor_scales());
-  const bool scales_apart =
-      share_scales(source, target) ? !overlap(source.qdata(), target.qdata()) : !touches(source, target.scales());
-  const bool apart = scales_apart && !overlap(source.scales(), target.qdata()) &&
+  const bool scales_apart = share_scales(source, target) ? !overlap(source.qdata(), target.qdata())
+                                                         : !touches(source, target.shared_scales());
+  const bool apart = scales_apart && !overlap(source.shared_scales(), target.qdata()) &&
                      !overlap(source.tensor_scales(), target.qdata()) &&
                      (same_global || !touches(source, target.tensor_scales()));
   return first_failure(check_elementwise_or_in_place(source.qdata(), target.qdata()), check_tensor(source),
@@ -86,13 +95,32 @@ FP4_HOST_DEVICE status check_matvec(const Scaled& weights, const view<In, Rank>&
   check_block_element<In>();
   check_block_element<Out>();
   static_assert(Scaled::rank() == 2, "matvec takes one matrix; choose it from the stack with []");
-  static_assert(Rank <= 2, "matvec takes a vector, or a batch of vectors as the rows of a matrix");
-  const bool fits = in.extent(Rank - 1) == weights.cols() && out.extent(Rank - 1) == weights.rows() &&
-                    (Rank == 1 || in.extent(0) == out.extent(0));
-  return first_failure(
-      check_tensor(weights), in.validity(), check_target(out),
-      require(fits, "mismatched shapes: the input needs an element for each column, and the result one for each row"),
-      refuse_overlap(touches(weights, out) || overlap(in, out)));
+  bool fits = in.extent(Rank - 1) == weights.cols() && out.extent(Rank - 1) == weights.rows();
+  for (int d = 0; d < Rank - 1; ++d) fits &= in.extent(d) == out.extent(d);
+  return first_failure(check_tensor(weights), in.validity(), check_target(out),
+                       require(fits,
+                               "mismatched shapes: the input needs an element for each column, the result one for each "
+                               "row, and their other extents must agree"),
+                       refuse_overlap(touches(weights, out) || overlap(in, out)));
+}
+
+/// Calls `multiply(in, out)`, which returns a status, with batches of vectors as the rows of matrices. All dimensions
+/// but the last count as the batch, and are joined where their strides allow. `out` is not empty.
+FP4_MAY_CALL_HOST
+template <class In, class Out, int Rank, class Multiply>
+FP4_HOST_DEVICE status for_each_batch(const view<In, Rank>& in, const view<Out, Rank>& out,
+                                      const Multiply& multiply) noexcept {
+  if constexpr (Rank <= 2) {
+    return multiply(with_rank<2>(in), with_rank<2>(out));
+  } else {
+    const i64 batch = out.size() / out.extent(Rank - 1);
+    const auto all_in = in.reshape({batch, in.extent(Rank - 1)});
+    const auto all_out = out.reshape({batch, out.extent(Rank - 1)});
+    if (all_in.validity().ok() && all_out.validity().ok()) return multiply(all_in, all_out);
+    status outcome;
+    for (i64 i = 0; i < out.extent(0) && outcome.ok(); ++i) outcome = for_each_batch(in[i], out[i], multiply);
+    return outcome;
+  }
 }
 
 }  // namespace detail

@@ -23,6 +23,23 @@ struct scale_grid {
   }
 };
 
+/// Where the tensor scales of an NVFP4 tensor lie: a view with one for each matrix, or for a lone matrix also a
+/// pointer.
+template <class Scale, int Rank>
+struct tensor_scales_at {
+  view<Scale, 1> scales;
+
+  template <class Given>
+  FP4_HOST_DEVICE constexpr tensor_scales_at(const view<Given, 1>& given) noexcept : scales(given) {}
+  FP4_HOST_DEVICE constexpr tensor_scales_at(Scale* first, const dims<1>& count) noexcept : scales(first, count) {}
+  FP4_HOST_DEVICE constexpr tensor_scales_at(Scale* one) noexcept
+    requires(Rank == 2)
+      : scales(one, {1}) {}
+  tensor_scales_at(Scale*)
+    requires(Rank != 2)
+  = delete;  // a stack needs to know how many there are: {pointer, {count}}
+};
+
 /// A matrix (`Rank` 2) or a stack of matrices (`Rank` 3), in memory that someone else owns: codes, block scales, and
 /// for NVFP4 a tensor scale for each matrix. All three lie on the host, or all on the device.
 ///
@@ -30,6 +47,7 @@ struct scale_grid {
 template <class Scheme, class Element, int Rank>
 class scaled_view {
   static_assert(Rank == 2 || Rank == 3, "a block-scaled tensor is a matrix or a stack of them; reshape the view");
+  static_assert(detail::check_scheme<Scheme>());
 
  public:
   using scheme = Scheme;
@@ -38,33 +56,33 @@ class scaled_view {
 
   FP4_INLINE constexpr scaled_view() noexcept = default;
 
-  /// NVFP4. `scales` has `scale_count` elements for each matrix, and `global` points to a tensor scale for each.
+  /// NVFP4. `scales` has `scale_count` elements for each matrix, and `globals` a tensor scale for each.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
-                                        tensor_scale_type* global,
+                                        const tensor_scales_at<tensor_scale_type, Rank>& globals,
                                         scale_layout layout = scale_layout::row_major) noexcept
-      : scaled_view(qdata, scales, layout, global) {
+      : scaled_view(qdata, scales, layout, globals.scales) {
     check_arguments<true>();
   }
 
   /// MXFP4.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         scale_layout layout = scale_layout::row_major) noexcept
-      : scaled_view(qdata, scales, layout, nullptr) {
+      : scaled_view(qdata, scales, layout, view<tensor_scale_type, 1>{}) {
     check_arguments<false>();
   }
 
   /// The same with the scales in the shape in which they are stored. Row-major ones have a row for each row of codes,
   /// or are padded to multiples of 128 by 4 as TransformerEngine's are; that padding is neither read nor written.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, Rank>& scales,
-                                        tensor_scale_type* global,
+                                        const tensor_scales_at<tensor_scale_type, Rank>& globals,
                                         scale_layout layout = scale_layout::row_major) noexcept
-      : scaled_view(qdata, scales, layout, global) {
+      : scaled_view(qdata, scales, layout, globals.scales) {
     check_arguments<true>();
   }
 
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, Rank>& scales,
                                         scale_layout layout = scale_layout::row_major) noexcept
-      : scaled_view(qdata, scales, layout, nullptr) {
+      : scaled_view(qdata, scales, layout, view<tensor_scale_type, 1>{}) {
     check_arguments<false>();
   }
 
@@ -75,16 +93,16 @@ class scaled_view {
 
   // clang-format off
   [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return Rank; }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr const dims<Rank>& extents() const noexcept { return qdata_.extents(); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr dims<Rank> extents() const noexcept { return qdata_.extents(); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t extent(int dimension) const noexcept { return qdata_.extent(dimension); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t matrix_count() const noexcept { return Rank == 3 ? extent(0) : 1; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t rows() const noexcept { return extent(Rank - 2); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t cols() const noexcept { return extent(Rank - 1); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t blocks_per_row() const noexcept { return block_count<Scheme>(cols()); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr scale_layout layout() const noexcept { return grid_.layout; }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr const view<Element, Rank>& qdata() const noexcept { return qdata_; }
-  /// The whole scale buffer of the matrices, also for a slice of their rows or columns.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> scales() const noexcept { return {grid_.data, {matrix_count() * scales_per_matrix_}}; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<Element, Rank> qdata() const noexcept { return qdata_; }
+  /// The buffer in which the scales lie. For a shard it has those of the rest of the matrix too.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> shared_scales() const noexcept { return {grid_.data, {matrix_count() * scales_per_matrix_}}; }
   /// One for each matrix of NVFP4, and none for MXFP4.
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return {global_, {global_ != nullptr ? matrix_count() : 0}}; }
   /// Whether it has only some rows or columns of a matrix, and so shares that one's tensor scale.
@@ -92,15 +110,27 @@ class scaled_view {
   FP4_HOST_DEVICE constexpr status validity() const noexcept { return qdata_.validity(); }
   // clang-format on
 
+  /// The block scales as a buffer that makes this tensor again beside `qdata()`. Only a shard of whole rows has one,
+  /// and of swizzled scales only one of whole tiles; any other gives a failed view.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> scales() const noexcept {
+    if (!is_window_) return shared_scales();
+    const bool stands_alone = matrix_count() == 1 && grid_.pitch == blocks_per_row() && grid_.first_block == 0 &&
+                              grid_.first_row == padded_rows(grid_.first_row, layout()) &&
+                              grid_.padded_rows == padded_rows(rows(), layout());
+    if (!stands_alone) return view<scale_type, 1>{}.template failed<1>(detail::fault::scales_of_shard);
+    return {grid_.data + grid_.first_row * grid_.padded_blocks, {grid_.padded_rows * grid_.padded_blocks}};
+  }
+
   /// The block scales of a matrix: `grid()(row, block)`.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr const scale_grid<scale_type>& grid() const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr scale_grid<scale_type> grid() const noexcept {
     static_assert(Rank == 2, "choose a matrix of the stack first, with []");
     return grid_;
   }
 
-  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4, and for a view that failed.
+  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4, and not set for a view that failed.
   [[nodiscard]] FP4_HOST_DEVICE constexpr fp4::tensor_scale tensor_scale() const noexcept {
     static_assert(Rank == 2, "choose a matrix of the stack first, with []");
+    if constexpr (!Scheme::has_tensor_scale) return detail::unit_tensor_scale();
     return global_ != nullptr ? *global_ : fp4::tensor_scale{};
   }
 
@@ -194,8 +224,8 @@ class scaled_view {
 
   template <int ScaleRank>
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, ScaleRank>& scales,
-                                        scale_layout layout, tensor_scale_type* global) noexcept
-      : qdata_(qdata), global_(global) {
+                                        scale_layout layout, const view<tensor_scale_type, 1>& globals) noexcept
+      : qdata_(qdata), global_(globals.data_) {
     using detail::fault;
     const index_t own_rows = detail::smaller(rows(), detail::max_elements);
     grid_ = {scales.data_,
@@ -223,7 +253,8 @@ class scaled_view {
         (!has_shape || scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_)))
       problem = fault::scale_count;
     if (!scales.is_contiguous()) problem = fault::strided_scales;
-    if (Scheme::has_tensor_scale && global == nullptr && matrix_count() != 0) problem = fault::no_tensor_scale;
+    if (Scheme::has_tensor_scale && (globals.size() != matrix_count() || !globals.is_contiguous()))
+      problem = globals.fault_ == fault::null_pointer ? fault::no_tensor_scale : fault::tensor_scale_count;
     if (layout != scale_layout::row_major && layout != scale_layout::swizzled) problem = fault::bad_layout;
     if (problem != fault::none || qdata.fault_ != fault::none) *this = failed<Rank>(problem);
   }

@@ -24,15 +24,19 @@ class [[nodiscard]] status {
   const char* cause_ = nullptr;
 };
 
-/// The answer of a comparison of arrays. It is false too if they could not be compared, and then tells why.
+/// The answer of a comparison of arrays. It is true, and ok, only if they are equal; otherwise its message says whether
+/// they differ or why they could not be compared.
 class [[nodiscard]] comparison : public status {
  public:
-  FP4_HOST_DEVICE constexpr comparison(status checked, bool equal) noexcept : status(checked), equal_(equal) {}
+  FP4_HOST_DEVICE constexpr comparison(status checked, bool equal) noexcept
+      : status(checked.ok() && !equal ? failure("the arrays differ") : checked), differ_(checked.ok() && !equal) {}
 
-  FP4_HOST_DEVICE constexpr explicit operator bool() const noexcept { return ok() && equal_; }
+  FP4_HOST_DEVICE constexpr explicit operator bool() const noexcept { return ok(); }
+  /// Whether they were compared and are not equal. After an error this is false too.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool differ() const noexcept { return differ_; }
 
  private:
-  bool equal_;
+  bool differ_;
 };
 
 namespace detail {
@@ -62,6 +66,8 @@ enum class fault : u8 {
   scale_count,
   strided_scales,
   no_tensor_scale,
+  tensor_scale_count,
+  scales_of_shard,
   split_block,
   bad_layout,
 };
@@ -92,6 +98,10 @@ FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
       return status::failure("the block scales must be contiguous; copy the scale view first");
     case fault::no_tensor_scale:
       return status::failure("missing tensor scale: NVFP4 needs one, but the pointer is null");
+    case fault::tensor_scale_count:
+      return status::failure("NVFP4 needs a contiguous view of one tensor scale for each matrix");
+    case fault::scales_of_shard:
+      return status::failure("this shard's scales are not a buffer of their own; use grid(), or clone the shard");
     case fault::split_block:
       return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
     case fault::bad_layout:

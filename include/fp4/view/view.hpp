@@ -100,8 +100,8 @@ class view {
 
   // clang-format off
   [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return Rank; }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr const dims<Rank>& extents() const noexcept { return extents_; }
-  [[nodiscard]] FP4_HOST_DEVICE constexpr const dims<Rank>& strides() const noexcept { return strides_; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr dims<Rank> extents() const noexcept { return extents_; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr dims<Rank> strides() const noexcept { return strides_; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t extent(int dimension) const noexcept { return extents_[dimension]; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t stride(int dimension) const noexcept { return strides_[dimension]; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t size() const noexcept { return detail::element_count(extents_); }

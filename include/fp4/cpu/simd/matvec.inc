@@ -5,10 +5,11 @@
 // together share groups, with a piece of each in every one, so that short rows do not leave most lanes idle.
 
 template <class T>
-FP4_SIMD_ENTRY void widen_run(tag, const u8* source, float* panel, i64 count) noexcept {
+FP4_SIMD_ENTRY void widen_run(tag, const u8* source, float* panel, i64 count, float factor) noexcept {
   const i64 whole = count - count % float_lanes;
-  for (i64 i = 0; i < whole; i += float_lanes) write(panel + i, read_floats<format_of<T>>(source + bytes_of<T>(i)));
-  portable::widen_run<T>({}, source + bytes_of<T>(whole), panel + whole, count - whole);
+  for (i64 i = 0; i < whole; i += float_lanes)
+    write(panel + i, multiply(read_floats<format_of<T>>(source + bytes_of<T>(i)), splat(factor)));
+  portable::widen_run<T>({}, source + bytes_of<T>(whole), panel + whole, count - whole, factor);
 }
 
 /// The block that each lane has after `deinterleave` within quads, for blocks of `Words` words.
@@ -36,7 +37,9 @@ template <int BlockSize>
 FP4_SIMD byte_group<BlockSize> round_to_bytes(const vectors<f32v, BlockSize>& x) noexcept {
   i32v largest = i32v{} + 1;
   for (const f32v& element : x.at) largest = lane_max(largest, as<i32v>(magnitudes(element)));
-  byte_group<BlockSize> result{{}, {}, divide(as<f32v>(largest), splat(2 * 127))};
+  // Beside infinity the bytes mean nothing, so its block gets the scale NaN, which is infinity times 0.
+  const f32v scales = divide(as<f32v>(largest), splat(2 * 127));
+  byte_group<BlockSize> result{{}, {}, multiply_add(scales, f32v{}, scales)};
   FP4_ALWAYS_UNROLL
   for (int i = 0; i < BlockSize; ++i) {
     constexpr float shifter = 0x1.8p23F;  // adding it rounds to a whole number, and leaves that in the low bits
@@ -214,7 +217,33 @@ FP4_SIMD void dot_whole_groups(const weight_row* rows, look_ahead later_codes, l
   }
 }
 
-/// The same for the columns from `first` up to `count`, which are fewer than a group's.
+/// The lane of a shared group that has the same block of row `row` as `lane` has of row 0, or -1 if it has another
+/// row's.
+template <u32 Words, int Rows>
+consteval int lane_of_row(int row, int lane) noexcept {
+  const int block = block_in_lane<Words>[lane];
+  for (int other = 0; block < float_lanes / Rows; ++other) {
+    if (block_in_lane<Words>[other] == block + row * (float_lanes / Rows)) return other;
+  }
+  return -1;
+}
+
+template <u32 Words, int Rows, int Row, int... Lane>
+FP4_SIMD f32v lanes_of_row(f32v shared, std::integer_sequence<int, Lane...> /*lanes*/) noexcept {
+  const auto x = as<i32v>(shared);
+  const i32v moved{x[larger(lane_of_row<Words, Rows>(Row, Lane), 0)]...};
+  return as<f32v>(moved & i32v{(lane_of_row<Words, Rows>(Row, Lane) < 0 ? 0 : -1)...});
+}
+
+/// Every row's blocks go to the same lanes, so that its sum does not depend on which rows ran beside it.
+template <u32 Words, int Rows, int Batch, int... Sum>
+FP4_SIMD void add_shared_sums(const vectors<f32v, Batch>& shared, vectors<f32v, Rows * Batch>& sums,
+                              std::integer_sequence<int, Sum...> /*indices*/) noexcept {
+  constexpr std::make_integer_sequence<int, float_lanes> lanes;
+  ((sums.at[Sum] = add(sums.at[Sum], lanes_of_row<Words, Rows, Sum / Batch>(shared.at[Sum % Batch], lanes))), ...);
+}
+
+/// `dot_whole_groups` for the columns from `first` up to `count`, which are fewer than a group's.
 template <class Scheme, bool Int8, int Rows, int Batch>
 FP4_SIMD void dot_shared_groups(const weight_row* rows, i64 scale_step, const u8* activations, i64 pitch, i64 first,
                                 i64 count, vectors<f32v, Rows * Batch>& sums) noexcept {
@@ -224,11 +253,7 @@ FP4_SIMD void dot_shared_groups(const weight_row* rows, i64 scale_step, const u8
     weights.at[0].template load_shared<Rows>(rows, scale_step, first, count);
     dot_groups<Int8, Batch>(weights, activations, pitch, shared);
   }
-  static constexpr auto row_in_lane = tabulate<i32, float_lanes>(
-      [](u32 lane) { return block_in_lane<Scheme::block_size / 8>[lane] / (float_lanes / Rows); });
-  FP4_ALWAYS_UNROLL
-  for (int j = 0; j < Rows * Batch; ++j)
-    sums.at[j] = add(sums.at[j], as<f32v>(as<i32v>(shared.at[j % Batch]) & (read<i32v>(&row_in_lane) == j / Batch)));
+  add_shared_sums<Scheme::block_size / 8, Rows, Batch>(shared, sums, std::make_integer_sequence<int, Rows * Batch>{});
 }
 
 FP4_SIMD f32v add_both(const two<u32v>& x) noexcept { return add(as<f32v>(x.first), as<f32v>(x.second)); }
