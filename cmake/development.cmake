@@ -92,6 +92,10 @@ if(fp4_cuda)
   target_include_directories(fp4_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${fp4_cccl_dirs})
 endif()
 if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
-  # nvcc passes its own headers as ordinary ones, and cuda_fp4.h has unused parameters. The C++ builds keep the warning.
+  # nvcc passes its own headers as ordinary ones, and they have unused parameters and narrowing conversions. The C++
+  # builds keep those warnings.
   target_compile_options(fp4_warnings INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wno-unused-parameter>)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.5)
+    target_compile_options(fp4_warnings INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wno-conversion>)
+  endif()
 endif()

@@ -26,7 +26,7 @@ void add_direction(const std::string& direction, shape size, Body body) {
   // Slow peers get only a part of a large array, which can only flatter them.
   for (const auto& [library, convert] : peers[direction]) {
     const bool slow = library == "CUTLASS" || (library == "cuda_fp4.h" && direction != "fp4 to half");
-    if (library.rfind("fp4", 0) != 0 && count % 32 == 0)
+    if (!library.starts_with("fp4") && count % 32 == 0)
       entries.emplace_back(library, timed_loop<To, From>(convert, slow ? std::min<index_t>(count, 1 << 21) : count));
   }
   add_case("convert " + direction + "/" + size.name(), entries);

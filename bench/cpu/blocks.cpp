@@ -50,7 +50,10 @@ void add_quantize(const std::string& name, shape size) {
                                     return fp4::quantize_with_scale(x({s.cols, s.rows}).transpose(0, 1),
                                                                     target<Scheme>(s));
                                   })},
-          {"fp4 owning", ours(size, [=](shape s) { return fp4::quantize<Scheme>(x(s)).view().validity(); })}};
+          {"fp4 owning", ours(size, [=](shape s) {
+             const auto owner = fp4::quantize<Scheme>(x(s));
+             return owner.view().validity();
+           })}};
   const auto add_recipe = [&](const std::string& label, auto chosen) {
     quantizers.emplace_back(
         "fp4 " + label, ours(size, [=](shape s) { return fp4::quantize_with_scale(x(s), target<Scheme>(s), chosen); }));
@@ -73,7 +76,11 @@ void add_quantize(const std::string& name, shape size) {
           {"fp4 transposed",
            ours(size,
                 [=](shape s) { return fp4::dequantize(source<Scheme>(s), y({s.cols, s.rows}).transpose(0, 1)); })},
-          {"fp4 owning", ours(size, [=](shape s) { return fp4::dequantize<T>(source<Scheme>(s)).view().validity(); })},
+          {"fp4 owning", ours(size,
+                              [=](shape s) {
+                                const auto owner = fp4::dequantize<T>(source<Scheme>(s));
+                                return owner.view().validity();
+                              })},
           {"fp4 misaligned",
            ours(size, [=](shape s) { return fp4::dequantize(source<Scheme>(s), y(s, 16 / sizeof(T))); })}};
   if (count >= 1000) {

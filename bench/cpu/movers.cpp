@@ -25,7 +25,7 @@ void move_steps(const chunk* in, chunk* out, std::int64_t steps) {
     chunk x{};
 #pragma GCC unroll 16
     for (int j = 0; j < Reads; ++j) {
-      if (How != mover::plain) __builtin_prefetch(in + j + 4096 / sizeof(chunk));
+      if (How != mover::plain) __builtin_prefetch(reinterpret_cast<const char*>(in + j) + 4096);
       x ^= in[j];
     }
 #pragma GCC unroll 16

@@ -35,9 +35,9 @@ class ratio_reporter : public benchmark::BenchmarkReporter {
     for (const auto& entry : rates_) {
       const double rate = median(entry.first);
       std::printf("%-57s  %-17s %9.3f G/s", group_.c_str(), entry.first.c_str(), rate);
-      if (entry.first != "limit" && rates_.count("limit") != 0)
+      if (entry.first != "limit" && rates_.contains("limit"))
         std::printf(" %6.1f%% of limit", 100 * rate / median("limit"));
-      if (entry.first.rfind("fp4", 0) != 0 && entry.first != "limit" && rates_.count("fp4") != 0)
+      if (!entry.first.starts_with("fp4") && entry.first != "limit" && rates_.contains("fp4"))
         std::printf("  fp4 is %.2fx", median("fp4") / rate);
       std::printf("\n");
     }
@@ -48,7 +48,7 @@ class ratio_reporter : public benchmark::BenchmarkReporter {
  private:
   double median(const std::string& contender) {
     std::vector<double>& rates = rates_[contender];
-    std::sort(rates.begin(), rates.end());
+    std::ranges::sort(rates);
     return rates[rates.size() / 2];
   }
 

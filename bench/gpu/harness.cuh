@@ -87,7 +87,7 @@ inline void print_case(const std::string& name, shape size, const contenders& en
   for (std::size_t round = 0; round < plan.rounds; ++round) {
     for (const auto& [contender, graph] : graphs) times[contender].push_back(graph.seconds());
   }
-  for (auto& entry : times) std::sort(entry.second.begin(), entry.second.end());
+  for (auto& entry : times) std::ranges::sort(entry.second);
   const auto median = [&](const std::string& contender) { return times.at(contender)[plan.rounds / 2]; };
   const auto share = [&](const std::string& contender) { return 100 * median("limit") / median(contender); };
 

@@ -65,8 +65,8 @@ __device__ __forceinline__ auto widen(unsigned bits) {
 }
 
 __device__ __forceinline__ float2 floats(float2 x) { return x; }
-__device__ __forceinline__ float2 floats(__half2 x) { return __half22float2(x); }
-__device__ __forceinline__ float2 floats(__nv_bfloat162 x) { return __bfloat1622float2(x); }
+__device__ __forceinline__ float2 floats(const __half2& x) { return __half22float2(x); }
+__device__ __forceinline__ float2 floats(const __nv_bfloat162& x) { return __bfloat1622float2(x); }
 
 template <bool Nearest, class T>
 __device__ __forceinline__ unsigned to_int8(T x) {

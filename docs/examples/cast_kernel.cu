@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   for (const float weight : source) largest = std::fmax(largest, std::abs(weight));
   auto* weights = managed<float>(count);
   auto* packed = managed<fp4::float4_e2m1fn_x2>((count + 1) / 2);
-  std::transform(source.begin(), source.end(), weights, [&](float weight) { return weight / largest * 6; });
+  std::ranges::transform(source, weights, [&](float weight) { return weight / largest * 6; });
 
   to_fp4<<<static_cast<unsigned>(count / 8 / 256 + 1), 256>>>(weights, packed, count);
   finish();

@@ -83,12 +83,13 @@ void run(const std::vector<float>& weights) {
   double largest = 0;
   for (const float weight : weights)
     largest = std::isfinite(weight) ? std::max(largest, std::abs(double{weight})) : largest;
-  std::transform(weights.begin(), weights.end(), x[0].begin(),
-                 [&](float weight) { return static_cast<float>(largest == 0 ? weight : weight / largest * 6); });
+  std::ranges::transform(weights, x[0].begin(), [&](float weight) {
+    return static_cast<float>(largest == 0 ? weight : weight / largest * 6);
+  });
   std::printf("%-22s %9s %12s %12s\n", "", "RMS error", "to FP4, G/s", "back, G/s");
   report<Device>("FP4, one scale", x, y, [&] { return Device::convert(x, q); }, [&] { return Device::convert(q, y); });
 
-  std::copy(weights.begin(), weights.end(), x[0].begin());
+  std::ranges::copy(weights, x[0].begin());
   report<Device>("MXFP4", x, y, [&] { return Device::quantize(x, mx); }, [&] { return Device::dequantize(mx, y); });
   report<Device>("NVFP4", x, y, [&] { return Device::quantize(x, nv); }, [&] { return Device::dequantize(nv, y); });
   report<Device>(
@@ -100,8 +101,7 @@ void run(const std::vector<float>& weights) {
 
 int main(int argc, char** argv) try {
   const std::vector<float> weights = argc > 1 ? read_weights(argv[1]) : generated_weights(1 << 22);
-  const auto not_finite =
-      std::count_if(weights.begin(), weights.end(), [](float weight) { return !std::isfinite(weight); });
+  const auto not_finite = std::ranges::count_if(weights, [](float weight) { return !std::isfinite(weight); });
   if (not_finite != 0)
     std::printf("%td values are NaN or infinite; the error leaves them and their blocks out.\n", not_finite);
 #if defined(__CUDACC__)

@@ -211,14 +211,14 @@ inline bytes packed_by_convert(const reference::file& input) {
 
 TEST_P(Arrays, GivesTheBytesOfCudaAndOnnx) {
   reference::for_each_case("cuda", [](const std::string& input, const auto& source, const auto& own) {
-    if (input.rfind("cast", 0) != 0) return;
+    if (!input.starts_with("cast")) return;
     const bytes packed = packed_by_convert(source.at("input"));
     const bytes& codes = own.at("codes").content;
     for (std::size_t i = 0; i < codes.size(); ++i) ASSERT_EQ(packed[i / 2] >> i % 2 * 4 & 15, codes[i]) << i;
   });
   reference::for_each_case("onnx", [](const std::string& input, const auto& source, const auto& own) {
     // ONNX's evaluator rounds doubles twice, and its NaN is not the one that its documentation gives.
-    if (input.rfind("cast_", 0) == 0 && input != "cast_f64") {
+    if (input.starts_with("cast_") && input != "cast_f64") {
       EXPECT_TRUE(same_bytes(packed_by_convert(source.at("input")), own.at("packed").content));
     }
     const reference::file& expected = own.at("dequant");

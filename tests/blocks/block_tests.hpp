@@ -27,7 +27,7 @@ void quantize_by_blocks(const window<T>& x, tensor<Scheme>& expected, bool finds
   constexpr int size = Scheme::block_size;
   const index_t rows = x.extents[1];
   const index_t cols = x.extents[2];
-  std::fill(expected.scales.begin(), expected.scales.end(), 0);
+  std::ranges::fill(expected.scales, 0);
   for (index_t m = 0; m < x.extents[0]; ++m) {
     const quantizer quantize = [&] {
       if constexpr (Scheme::has_tensor_scale) {
@@ -192,8 +192,6 @@ struct round_trip {
   }
 };
 
-inline bool starts_with(const std::string& text, const char* start) { return text.rfind(start, 0) == 0; }
-
 /// `Other` is the type that bfloat16 inputs come in as. It is float where that saves a GPU test compiling more kernels.
 template <class Scheme, class Other, class Recipe>
 void expect_producers_bytes(const std::string& producer, Recipe recipe) {
@@ -207,13 +205,11 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
       for (const bf16 value : data.as<bf16>()) x.push_back(static_cast<float>(value_of(value)));
     }
     const bool single = producer == "torchao_nvfp4_single";
-    const float given = single                                        ? 1
-                        : producer.find("given") != std::string::npos ? own.at("decode_scale").as<float>()[0]
-                                                                      : 0;
+    const float given = single ? 1 : producer.ends_with("given") ? own.at("decode_scale").as<float>()[0] : 0;
     // Where the producer breaks down: a tensor scale of zero or NaN, or a reciprocal of it that overflows.
-    const bool finite = std::all_of(x.begin(), x.end(), [](float value) { return std::isfinite(value); });
-    if (Scheme::has_tensor_scale && given == 0 && (!finite || starts_with(input, "allzero"))) return;
-    if (starts_with(input, "subnormal") && std::is_same_v<Recipe, recipe::torchao_t> && given == 0) return;
+    const bool finite = std::ranges::all_of(x, [](float value) { return std::isfinite(value); });
+    if (Scheme::has_tensor_scale && given == 0 && (!finite || input.starts_with("allzero"))) return;
+    if (input.starts_with("subnormal") && std::is_same_v<Recipe, recipe::torchao_t> && given == 0) return;
 
     const auto run = [&](scale_layout layout) {
       if constexpr (std::is_same_v<Other, bf16>) {
@@ -222,7 +218,7 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
       return round_trip<Scheme>(x, data.rows, recipe, layout, given);
     };
     const round_trip<Scheme> ours = run(scale_layout::row_major);
-    const bool compares_values = own.count("dequant") != 0 && !std::is_same_v<Recipe, recipe::transformer_engine_t>;
+    const bool compares_values = own.contains("dequant") && !std::is_same_v<Recipe, recipe::transformer_engine_t>;
     const std::vector<float> decoded = compares_values ? own.at("dequant").as<float>() : ours.values;
     bool all_blocks = true;
     for (std::size_t k = 0; k < x.size() / size; ++k) {
@@ -242,10 +238,10 @@ void expect_producers_bytes(const std::string& producer, Recipe recipe) {
           << "block " << k;
       ASSERT_TRUE(std::equal(&decoded[k * size], &decoded[k * size] + size, &ours.values[k * size])) << "block " << k;
     }
-    if (own.count("decode_scale") != 0) {
+    if (own.contains("decode_scale")) {
       EXPECT_EQ(ours.global.multiplier(), own.at("decode_scale").as<float>()[0]);
     }
-    if (own.count("swizzled") != 0 && all_blocks) {
+    if (own.contains("swizzled") && all_blocks) {
       EXPECT_TRUE(same_bytes(run(scale_layout::swizzled).scales, own.at("swizzled").content));
     }
   });

@@ -74,7 +74,7 @@ void expect_stochastic_bits() {
   const std::vector<From>& inputs = cast_inputs<From>();
   const auto count = static_cast<unsigned>(inputs.size()) / N;
   std::vector<Random> random(inputs.size());
-  std::generate(random.begin(), random.end(), std::mt19937(3));
+  std::ranges::generate(random, std::mt19937(3));
   const device_buffer in(inputs);
   const device_buffer noise(random);
   const device_buffer<lanes<To, N>> out(count);

@@ -124,7 +124,7 @@ __global__ void shuffle_each(const T* in, T* out) {
 template <class T>
 void expect_shuffled() {
   std::vector<std::uint8_t> bytes(32 * sizeof(T));
-  std::generate(bytes.begin(), bytes.end(), std::mt19937(5));
+  std::ranges::generate(bytes, std::mt19937(5));
   const device_buffer in(bytes);
   const device_buffer<std::uint8_t> out(4 * bytes.size());
   shuffle_each<<<1, 32>>>(reinterpret_cast<const T*>(in.data()), reinterpret_cast<T*>(out.data()));

@@ -26,7 +26,7 @@ static_assert(f4x2{1, 2} * f4x2{6, -6} == fp4::vec<float, 2>{6, -12});
 
 static_assert(f4(3) < 3.5F && 3.5F > f4(3) && f4(3) == 3 && f4(3) != 3.0000000001 && f4(3) <= f16(3) &&
               e4m3(448) > f4(6));
-static_assert((f4(3) <=> f4(2)) > 0 && (f4(0) <=> -0.0) == 0 &&
+static_assert(std::is_gt(f4(3) <=> f4(2)) && std::is_eq(f4(0) <=> -0.0) &&
               (f4(1) <=> std::numeric_limits<f16>::quiet_NaN()) == std::partial_ordering::unordered);
 static_assert(bf16(0x1p62) < (1LL << 62) + 1 && bf16(0x1p62) > (1LL << 62) - 1 && f4(-1) < 0U && f4(0) < 1e-300 &&
               f16(1e9) > 1e300);

@@ -48,7 +48,7 @@ void expect_ggml_values(const reference::file& blocks, const reference::files& o
   constexpr index_t width = Scheme::has_tensor_scale ? 64 : 32;
   fp4::scaled_tensor<Scheme, 2> w({blocks.rows, width});
   ASSERT_OK(read(blocks.content, w.view()));
-  if (own.count("dequant") == 0) return;
+  if (!own.contains("dequant")) return;
   const auto values = fp4::dequantize<float>(w.view());
   const std::vector<float> expected = own.at("dequant").as<float>();
   for (index_t i = 0; i < values.size(); ++i) {
@@ -86,7 +86,7 @@ void expect_any_layout() {
     bytes blocks(as_size(fp4::gguf_byte_count<Scheme>(expected.codes.size())));
     for (std::size_t i = 0; i < blocks.size(); ++i)
       blocks[i] = static_cast<std::uint8_t>(random.below(i % (scales + scales * size / 2) < scales ? 0x7F : 256));
-    std::fill(expected.scales.begin(), expected.scales.end(), 0);
+    std::ranges::fill(expected.scales, 0);
     for (index_t i = 0; i < expected.codes.size(); ++i) {
       const std::uint8_t* block = &blocks[as_size(i / (scales * size) * (scales + scales * size / 2))];
       const index_t group = i / size % scales;

@@ -69,8 +69,7 @@ class BackendTest : public testing::TestWithParam<fp4::cpu::isa> {
 
 inline std::vector<fp4::cpu::isa> supported_isas() {
   std::vector<fp4::cpu::isa> sets;
-  std::copy_if(std::begin(fp4::cpu::all_isas), std::end(fp4::cpu::all_isas), std::back_inserter(sets),
-               fp4::cpu::supports);
+  std::ranges::copy_if(fp4::cpu::all_isas, std::back_inserter(sets), fp4::cpu::supports);
   return sets;
 }
 #define INSTANTIATE_FOR_BACKENDS(Suite)                                     \

@@ -26,7 +26,7 @@ template <class T>
 const std::vector<T>& cast_inputs() {
   static const std::vector<T> inputs = [] {
     std::vector<T> values = test_values<T>();
-    std::shuffle(values.begin(), values.end(), std::mt19937(1));
+    std::ranges::shuffle(values, std::mt19937(1));
     const std::size_t count = values.size();
     for (std::size_t i = count; sizeof(T) == 1 && i < 32 * count; ++i)
       values.push_back(values[(i + i / count) % count]);

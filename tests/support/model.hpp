@@ -47,7 +47,7 @@ struct format {
 
   /// The code of the largest magnitude that is not above |x|, and how far |x| is toward the next, from 0 to 1.
   [[nodiscard]] std::pair<unsigned, double> locate(double x) const {
-    const auto above = std::upper_bound(magnitudes.begin(), magnitudes.end(), std::abs(x));
+    const auto above = std::ranges::upper_bound(magnitudes, std::abs(x));
     const auto code = static_cast<unsigned>(above - magnitudes.begin() - 1);
     if (above != magnitudes.end()) return {code, (std::abs(x) - above[-1]) / (*above - above[-1])};
     return {code, has_infinity ? (std::abs(x) - above[-1]) / (above[-1] - above[-2]) : 0};

@@ -32,7 +32,7 @@ struct window {
   window(const fp4::dims<3>& shape, random_source& random, placement how = placement::random) : extents(shape) {
     const bool odd = how == placement::random;
     std::array<int, 3> order{2, 1, 0};
-    if (odd && random.one_in(3)) std::shuffle(order.begin(), order.end(), random.engine());
+    if (odd && random.one_in(3)) std::ranges::shuffle(order, random.engine());
     index_t stride = odd && random.one_in(10) ? 2 + random.below(2) : 1;
     index_t reach = offset = odd && random.one_in(2) ? random.below(70) : 0;
     for (const int d : order) {
@@ -60,7 +60,7 @@ struct window {
 
   void allocate(index_t reach, random_source& random) {
     memory.resize(as_size(packed ? reach / 2 + 1 : (reach + 1) * index_t{sizeof(T)}));
-    std::generate(memory.begin(), memory.end(), [&] { return static_cast<std::uint8_t>(random.below(256)); });
+    std::ranges::generate(memory, [&] { return static_cast<std::uint8_t>(random.below(256)); });
   }
 
   [[nodiscard]] index_t size() const { return extents[0] * extents[1] * extents[2]; }
@@ -91,7 +91,7 @@ struct window {
 
   /// The window in a copy of `memory`.
   [[nodiscard]] fp4::view<T, 3> in(const buffer<std::uint8_t>& copy) const {
-    return {reinterpret_cast<typename fp4::view<T, 3>::storage_type*>(copy.data()), extents, strides, offset};
+    return {reinterpret_cast<fp4::view<T, 3>::storage_type*>(copy.data()), extents, strides, offset};
   }
 
   [[nodiscard]] std::string describe() const {

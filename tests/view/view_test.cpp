@@ -72,13 +72,13 @@ TEST(View, StoresWithoutClobberingTheNeighbour) {
 TEST(View, WorksWithTheStandardAlgorithms) {
   auto pairs = matrix;
   const auto q = fp4::view<f4, 1>(pairs.data(), {8}).slice(0, 1, 8);
-  std::sort(q.begin(), q.end());
+  std::ranges::sort(q);
   EXPECT_EQ(text(q), "[-0.5, 1, 1.5, 2, 3, 4, 6]");
-  std::reverse(q.begin(), q.end());
+  std::ranges::reverse(q);
   for (auto&& x : q.slice(0, 0, 2)) x = -x;
   std::copy(a[1].begin(), a[1].begin() + 1, q.end() - 1);
   EXPECT_EQ(text(fp4::view<f4, 1>(pairs.data(), {8})), "[0.5, -6, -4, 3, 2, 1.5, 1, 3]");
-  EXPECT_EQ(std::count(q.begin(), q.end(), f4(3)), 2);
+  EXPECT_EQ(std::ranges::count(q, f4(3)), 2);
 #if defined(__cpp_lib_ranges)
   std::ranges::fill(q.slice(0, 1, 6), f4(0));
   EXPECT_EQ(text(q), "[-6, 0, 0, 0, 0, 0, 3]");
@@ -109,10 +109,9 @@ TEST(View, FindsOverlapExactly) {
                                   random.below(41) - 20);
     const auto source = nibbles_in(wide, memory.data());
     const auto target = nibbles_in(packed, memory.data());
-    const bool clash = std::any_of(target.begin(), target.end(), [&](index_t n) { return source.count(n) != 0; });
+    const bool clash = std::ranges::any_of(target, [&](index_t n) { return source.contains(n); });
     ASSERT_EQ(fp4::detail::overlap(wide, packed), clash) << round;
-    ASSERT_EQ(fp4::detail::overlaps_itself(packed), std::adjacent_find(target.begin(), target.end()) != target.end())
-        << round;
+    ASSERT_EQ(fp4::detail::overlaps_itself(packed), std::ranges::adjacent_find(target) != target.end()) << round;
   }
 }
 

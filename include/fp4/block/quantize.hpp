@@ -10,7 +10,7 @@ template <class Scheme, int N = Scheme::block_size>
 struct block {
   static_assert(detail::check_scheme<Scheme>());
   vec<float4_e2m1fn, N> codes;
-  typename Scheme::scale_type scale;
+  Scheme::scale_type scale;
 };
 
 namespace detail {
@@ -79,7 +79,7 @@ FP4_COLD vec<float4_e2m1fn, N> scale_and_round_rarely(vec<T, N> values, float fa
 
 /// The byte of a scale that a recipe chose, which is exact or NaN.
 template <class Scheme>
-FP4_HOST_DEVICE constexpr typename Scheme::scale_type scale_byte(real scale) noexcept {
+FP4_HOST_DEVICE constexpr Scheme::scale_type scale_byte(real scale) noexcept {
   if constexpr (is_same<Scheme, mxfp4>) {
     return from_bits<float8_e8m0fnu>(scale.bits() >> e8m23::mantissa_bits);
   } else {

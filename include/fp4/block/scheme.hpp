@@ -25,7 +25,7 @@ template <class T>
 concept block_scheme = is_one_of<T, nvfp4, mxfp4>;
 
 template <class Scheme>
-consteval bool check_scheme() noexcept {
+FP4_ANY_TARGET consteval bool check_scheme() noexcept {
   static_assert(block_scheme<Scheme>, "the schemes are fp4::nvfp4 and fp4::mxfp4");
   return true;
 }

@@ -15,21 +15,19 @@ concept has_pair_cvt =
      requires { Ops::cvt(To{}, From{}, Rounding{}, array<u32, 8>{}, constant<8>{}); });
 
 /// Lanes `2 * pair` and the next, to anything but FP4.
-template <class Ops, class To, class Rounding, class From, int N>
-FP4_HOST_DEVICE auto cvt_pair(const registers<From, N>& x, int pair) noexcept {
-  const auto cvt = [](auto... operands) { return Ops::cvt(To{}, From{}, Rounding{}, operands...); };
+template <class Ops, class To, class Rounding, int Pair = 0, class From, int N>
+FP4_HOST_DEVICE uint_t<2 * lane_bits<To>> cvt_pair(const registers<From, N>& x, int pair) noexcept {
   if constexpr (lane_bits<From> == 32) {
-    return cvt(x[2 * pair], x[2 * pair + 1]);
+    return Ops::cvt(To{}, From{}, Rounding{}, x[2 * pair], x[2 * pair + 1]);
   } else if constexpr (lane_bits<From> == 16) {
-    return cvt(x[pair]);
+    return Ops::cvt(To{}, From{}, Rounding{}, x[pair]);
   } else if constexpr (lane_bits<From> == 8) {
-    return cvt(half_word<Ops>(x, pair));
+    return Ops::cvt(To{}, From{}, Rounding{}, half_word<Ops>(x, pair));
   } else {
-    const u32 codes = x[pair / 4];
-    return pair % 4 == 0   ? cvt(codes, constant<0>{})
-           : pair % 4 == 1 ? cvt(codes, constant<1>{})
-           : pair % 4 == 2 ? cvt(codes, constant<2>{})
-                           : cvt(codes, constant<3>{});
+    if constexpr (Pair < 3) {  // the instruction takes the pair as a constant
+      if (pair % 4 != Pair) return cvt_pair<Ops, To, Rounding, Pair + 1>(x, pair);
+    }
+    return Ops::cvt(To{}, From{}, Rounding{}, x[pair / 4], constant<Pair>{});
   }
 }
 

@@ -34,20 +34,24 @@ struct host_plan {
   int step;
 };
 
+/// The most lanes of `bits` each that fit a register and divide `N`.
+template <int N>
+FP4_INLINE constexpr int fitting(int bits, int register_bytes) noexcept {
+  return smaller(N & -N, 8 * register_bytes / bits);
+}
+
 template <class To, class From, int N, class Rounding>
 consteval host_plan plan_on_host() noexcept {
   using enum host_route;
-  // The most lanes of `bits` each that fit `bytes` and divide `N`.
-  constexpr auto fitting = [](int bits, int bytes = host_vector_bytes) { return smaller(N & -N, 8 * bytes / bits); };
   constexpr bool avx512 = host_vector_bytes == 64;
   if (!is_deterministic<Rounding> || is_same<To, From> || N == 1) return {each_lane, N};
   if (is_same<To, e2m1fn>) {
-    const int step = fitting(smaller(lane_bits<From>, 16));
+    const int step = fitting<N>(smaller(lane_bits<From>, 16), host_vector_bytes);
     const bool pays = vectorizes_short_vecs ? step * smaller(lane_bits<From>, 16) == 512 : step >= 8;
     if (pays && is_one_of<From, e8m23, e5m10, e8m7, e4m3fn, e5m2>) return {encode, step};
   } else if (is_same<From, e2m1fn>) {
     // Before AVX-512, only 32-bit lanes can be looked up across more than 16 bytes.
-    const int step = fitting(lane_bits<To>, avx512 || lane_bits<To> == 32 ? host_vector_bytes : 16);
+    const int step = fitting<N>(lane_bits<To>, avx512 || lane_bits<To> == 32 ? host_vector_bytes : 16);
     if (has_lane_shifts && simd_format<To> && step >= 8 && step * lane_bits<To> >= 128) return {decode, step};
     const bool has_formula = is_one_of<To, e8m23, e5m10, e8m7, e4m3fn, e5m2>;
     return has_formula && (vectorizes_short_vecs || (has_lane_shifts && N == 2 && lane_bits<To> < 32))
@@ -55,10 +59,11 @@ consteval host_plan plan_on_host() noexcept {
                : host_plan{table, 2};
   } else if ((simd_format<From> || is_same<From, e8m0fnu>) && simd_format<To> &&
              !(is_integer_format<To> && is_integer_format<From>)) {
+    const int floats = fitting<N>(32, host_vector_bytes);
     const bool only_moves = is_same<To, e8m23> && (is_same<From, e8m7> || is_integer_format<From>);
-    if (only_moves && fitting(32) < 16) return {recode, 1};
-    if (vectorizes_short_vecs && fitting(32) < 8) return {recode, 1};
-    if (N % 4 == 0 && (has_lane_shifts || is_one_of<To, e8m23, e8m7>)) return {recode, fitting(32)};
+    if (only_moves && floats < 16) return {recode, 1};
+    if (vectorizes_short_vecs && floats < 8) return {recode, 1};
+    if (N % 4 == 0 && (has_lane_shifts || is_one_of<To, e8m23, e8m7>)) return {recode, floats};
   }
   return {each_lane, N};
 }
@@ -101,7 +106,7 @@ FP4_INLINE To convert_on_host(const From& from, Rounding /*rounding*/) noexcept 
   using source = format_of<From>;
   constexpr int lanes = lanes_of<To>;
   constexpr host_plan plan = plan_on_host<to, source, lanes, Rounding>();
-  constexpr int step = plan.step == 1 ? 1 : smaller(lanes & -lanes, 8 * host_vector_bytes / lane_bits<to>);
+  constexpr int step = plan.step == 1 ? 1 : fitting<lanes>(lane_bits<to>, host_vector_bytes);
   vec<lane_t<to>, lanes> result;
   FP4_ALWAYS_UNROLL
   for (int lane = 0; lane < lanes; lane += step) {

@@ -35,8 +35,8 @@ constexpr bool vectorizes_short_vecs = host_vector_bytes == 64;
 /// `N` lanes as a GNU vector, but one lane as itself: that is the only form in which compilers vectorize it again.
 template <class Lane, int N>
 struct gnu_vector {
-  typedef Lane type
-      __attribute__((vector_size(N * sizeof(Lane))));  // NOLINT(modernize-use-using): nvcc drops it from an alias
+  // NOLINTNEXTLINE(modernize-use-using): nvcc drops the attribute from an alias
+  typedef Lane type __attribute__((vector_size(N * sizeof(Lane))));
 };
 template <class Lane>
 struct gnu_vector<Lane, 1> : identity<Lane> {};
@@ -151,15 +151,15 @@ FP4_INLINE simd<i32, N> narrow_lanes(simd<i32, N> bits) noexcept {
 template <class To, class Rounding, int Shift, class Lane, int N>
 FP4_INLINE simd<Lane, N> look_up_lanes(simd<Lane, N> codes) noexcept {
   static constexpr auto table = parts_of_codes<Lane, larger(N, 16), To, Rounding>(Shift);
+  simd<Lane, N> values = FP4_SHUFFLE(read_lanes<Lane, N>(&table), codes);
+  if constexpr (N < 16) {
 #if defined(__clang__)
-  simd<Lane, N> values = __builtin_shufflevector(read_lanes<Lane, N>(&table), codes);
-  if constexpr (N < 16)
-    values = (codes & 8) != 0 ? __builtin_shufflevector(read_lanes<Lane, N>(&table[8]), codes) : values;
-  return values;
+    values = (codes & 8) != 0 ? FP4_SHUFFLE(read_lanes<Lane, N>(&table[8]), codes) : values;
 #else
-  if constexpr (N >= 16) return __builtin_shuffle(read_lanes<Lane, N>(&table), codes);
-  return __builtin_shuffle(read_lanes<Lane, N>(&table), read_lanes<Lane, N>(&table[8]), codes);
+    values = FP4_SHUFFLE(read_lanes<Lane, N>(&table), read_lanes<Lane, N>(&table[8]), codes);
 #endif
+  }
+  return values;
 }
 
 // Each of these reads `N` lanes and returns a vector or an integer with the bits of the result.
@@ -179,13 +179,23 @@ FP4_INLINE auto encode_lanes(const u8* from) noexcept {
   }
 }
 
+/// `N` codes, each in the low four bits of a lane.
+template <class Lane, int N>
+FP4_INLINE simd<Lane, N> spread_lanes(const u8* from) noexcept {
+  if constexpr (sizeof(Lane) == 4 && N == 8) {  // shorter, and g++ 16.2 crashes on the other way for AVX2
+    return (simd<u32, N>{} + read_lanes<u32, 1>(from)) >> simd<u32, N>{0, 4, 8, 12, 16, 20, 24, 28};
+  } else {
+    const auto pairs = cast_lanes<uint_t<16 * size_of<Lane>>, N / 2>(read_lanes<u8, N / 2>(from));
+    return as_lanes<Lane, N>(pairs | pairs << (8 * size_of<Lane> - 4));
+  }
+}
+
 /// From at least 8 FP4 codes, to lanes of up to 32 bits.
 template <class To, class Rounding, int N>
 FP4_INLINE auto decode_lanes(const u8* from) noexcept {
   constexpr int width = lane_bits<To>;
   using lane = uint_t<width>;
-  const auto pairs = cast_lanes<uint_t<2 * width>, N / 2>(read_lanes<u8, N / 2>(from));
-  const auto codes = as_lanes<lane, N>(pairs | pairs << (width - 4));
+  const auto codes = spread_lanes<lane, N>(from);
   if constexpr (width == 16 && host_vector_bytes < 64) {  // only bytes can be looked up; code 0 gives the others zero
     const auto bytes = as_lanes<u8, 2 * N>(codes & 15);
     const auto high = as_lanes<lane, N>(look_up_lanes<To, Rounding, 8, u8, 2 * N>(bytes)) << 8;

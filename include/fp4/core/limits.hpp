@@ -19,7 +19,7 @@ class limits {
     return cast<type>(reinterpret<double>(power_of_two<e11m52>(exponent)));
   }
   /// exponent * log10(2), rounded toward zero.
-  static constexpr int decimal(int exponent) noexcept { return exponent * 30103 / 100000; }
+  FP4_HOST_DEVICE static constexpr int decimal(int exponent) noexcept { return exponent * 30103 / 100000; }
 
  public:
   static constexpr bool is_specialized = true;

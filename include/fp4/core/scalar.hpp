@@ -210,7 +210,7 @@ FP4_HOST_DEVICE constexpr To convert_number(From from, Rounding rounding) noexce
 
 /// For tables: what each FP4 code converts to, from bit `shift` on and cut to a `Part`. The 16 entries repeat.
 template <class Part, int N, class To, class Rounding>
-consteval array<Part, N> parts_of_codes(int shift) noexcept {
+FP4_ANY_TARGET consteval array<Part, N> parts_of_codes(int shift) noexcept {
   array<Part, N> parts{};
   for (int i = 0; i < N; ++i) {
     const auto value = convert_number<lane_t<To>>(from_bits<float4_e2m1fn>(i), Rounding{});

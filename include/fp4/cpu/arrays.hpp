@@ -54,8 +54,9 @@ FP4_INLINE status apply(status checked, const Op& op, const view<From, Rank>& so
   // Only stochastic rounding does float arithmetic that could round or trap.
   [[maybe_unused]] const conditional_t<Op::needs_index, default_fpu_modes, int> modes{};
   if (target.size() < small_count && source.is_contiguous() && target.is_contiguous()) {
-    apply_to_run(op, start_of<const typename Op::from>(source), start_of<typename Op::to>(target), target.size(),
-                 {0, 1}, {});
+    auto first = start_of<typename Op::to>(target);
+    first.shares_bytes = true;  // a run has half bytes only at its ends, so this costs less than finding out
+    apply_to_run(op, start_of<const typename Op::from>(source), first, target.size(), {0, 1}, {});
   } else {
     apply_to_walk(op, source, target);
   }

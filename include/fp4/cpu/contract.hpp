@@ -14,7 +14,7 @@
 //   quantize_columns, dequantize_columns  the same for `column_blocks`
 //   widen_run       a run of activations to float, times a factor
 //   prepare_panel   activations, into the order in which `dot_rows` wants them
-//   dot_rows        rows of weights, a few at a time, times a few prepared panels
+//   dot_rows        rows of weights, a few at a time, times a few prepared panels; whether all sums are finite
 //   swap_nibble_order  16 bytes of codes between our order and GGUF's
 #pragma once
 

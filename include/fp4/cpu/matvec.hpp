@@ -37,6 +37,7 @@ class matvec_worker {
     const i64 cols = weights_.cols();
     for (i64 top = first_row; top < end_row; top += band_rows) {
       const i64 rows = smaller(band_rows, end_row - top);
+      all_finite_ = true;
       std::memset(sums_, 0, static_cast<u64>(rows) * sizeof sums_[0]);
       for (i64 left = 0; left < cols; left += panel_cols) {
         const i64 count = smaller(panel_cols, cols - left);
@@ -48,11 +49,11 @@ class matvec_worker {
         using lane = lane_t<format_of<Out>>;
         const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
         const i64 step = out.stride(1);
-        for (i64 row = 0; row < rows; ++row) {
-          if (!is_finite<e11m52>(value_key(sums_[row][b]))) [[unlikely]]
-            resum(in[b], top + row, sums_[row][b]);
-          (results + row * step).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+        for (i64 row = 0; !all_finite_ && row < rows; ++row) {
+          if (!is_finite<e11m52>(value_key(sums_[row][b]))) resum(in[b], top + row, sums_[row][b]);
         }
+        for (i64 row = 0; row < rows; ++row)
+          (results + row * step).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
       }
     }
   }
@@ -137,10 +138,10 @@ class matvec_worker {
           own[r].scales = staged_scales_[r].bytes;
         }
       }
-      dispatch([&](auto set) {
-        dot_rows<Scheme, Int8, rows_at_once, Batch>(set, own, turns_at_once * rows_at_once,
-                                                    swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0],
-                                                    panel_pitch, count, sums + i * rows_at_once * Batch);
+      all_finite_ &= dispatch([&](auto set) {
+        return dot_rows<Scheme, Int8, rows_at_once, Batch>(
+            set, own, turns_at_once * rows_at_once, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0],
+            panel_pitch, count, sums + i * rows_at_once * Batch);
       });
     }
     for (int r = 0; r < rows_at_once; ++r) {
@@ -154,6 +155,7 @@ class matvec_worker {
   stage<panel_cols / 2> staged_codes_[rows_at_once];
   stage<panel_cols / Scheme::block_size> staged_scales_[rows_at_once];
   double sums_[band_rows][Batch];
+  bool all_finite_ = true;
   const void* last_not_finite_ = nullptr;  // spares looking through a vector again for each row
   const scaled_view<Scheme, const float4_e2m1fn, 2>& weights_;
 };

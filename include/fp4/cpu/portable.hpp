@@ -197,9 +197,10 @@ void prepare_panel(tag, float* panel, i64 count) noexcept {
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels, i64 panel_pitch,
+bool dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels, i64 panel_pitch,
               i64 count, float* totals) noexcept {
   constexpr int size = Scheme::block_size;
+  bool finite = true;
   for (i64 i = 0; i < row_count * Batch; ++i) {
     const weight_row row = rows[i / Batch];
     double sum = 0;
@@ -210,7 +211,9 @@ void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const 
                        load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
     }
     totals[i] = static_cast<float>(sum);
+    finite &= is_finite<e8m23>(exact_bits(totals[i]));
   }
+  return finite;
 }
 
 /// GGUF keeps elements j and j + BlockSize / 2 of a block in one byte.

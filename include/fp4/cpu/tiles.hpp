@@ -51,6 +51,9 @@ class element_run {
                           (tile.rows == 1 || (matrix.stride(0) == tile.cols && tile.cols == tile.pitch()));
     const bool whole_bytes = !home_.is_mid_byte() && (is_const<T> || !(home_ + tile.cols).is_mid_byte());
     direct_ = in_order && whole_bytes;
+    // Between its first and last row, a contiguous matrix shares bytes only with itself.
+    if (home_.shares_bytes && tile.top != 0 && tile.top + tile.rows != matrix.extent(0) && matrix.is_contiguous())
+      home_.shares_bytes = false;
     if constexpr (is_const<T>) {
       if (direct_) return;
       if (tile.cols != tile.pitch())

@@ -13,7 +13,7 @@ FP4_HOST_DEVICE To copy_bits(const From& from) noexcept {
 #if defined(__CUDA_ARCH__)
   memcpy(static_cast<void*>(&to), __builtin_assume_aligned(&from, alignof(From)), sizeof to);
 #else
-  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
 #endif
   return to;
 }

@@ -58,6 +58,13 @@
 #define FP4_KEEP_LOOP
 #endif
 
+/// The lanes of a GNU vector that another's lanes name, modulo their number.
+#if defined(__clang__)
+#define FP4_SHUFFLE __builtin_shufflevector
+#else
+#define FP4_SHUFFLE __builtin_shuffle
+#endif
+
 /// Unrolls on the host too: a loop over SIMD vectors or the dimensions of a view, which would otherwise lie in memory.
 #if defined(__clang__) || defined(__CUDA_ARCH__)
 #define FP4_ALWAYS_UNROLL _Pragma("unroll")

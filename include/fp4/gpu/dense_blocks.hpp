@@ -73,7 +73,7 @@ struct dense_cursor {
   u32 end;
   const_like<typename Job::wide, u8>* values;  ///< The thread's first chunk, as `warp_exchange` counts them.
   const_like<typename Job::code, u8>* codes;
-  typename Job::scale_type* scale;
+  Job::scale_type* scale;
 
   __device__ FP4_INLINE dense_cursor(const Job& job, const dense_plan& plan) noexcept {
     // One long row needs no divisions, which are much of the set-up.

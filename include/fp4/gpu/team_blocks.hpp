@@ -89,7 +89,7 @@ struct team_cursor {
   /// The start of the block, or if the values have runs, of the thread's first chunk as `warp_exchange` counts them.
   spot<typename Job::wide> values;
   spot<typename Job::code> codes;
-  typename Job::scale_type* scale;
+  Job::scale_type* scale;
   i64 index;             ///< The row-major index in the stack of the block's first value.
   bool follows_overlap;  ///< Whether the team's first block is one that the team before it writes.
 

@@ -110,6 +110,7 @@ DLManagedTensorVersioned* export_dlpack(const view<T, Rank>& source, dlpack_form
           !pairs || join_pairs(shape, strides),
           "the pairs form needs rows that are whole, contiguous bytes; clone the view, or name dlpack_form::packed")));
 
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): it is filled in below
   auto* held = new holder{{}, shape, strides, std::forward<Owner>(owner)};
   const DLDataType dtype = pairs    ? dlpack_dtype<float4_e2m1fn_x2>()
                            : padded ? dlpack_dtype<float4_e2m1fn>()

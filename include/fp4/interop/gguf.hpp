@@ -90,6 +90,8 @@ inline u8 scale_as_ggml_reads(u8 byte) noexcept {
   return byte == e4m3fn::magnitude_mask ? 0 : magnitude_of<e4m3fn>(byte);
 }
 
+using portable::swap_nibble_order;  // without it, clang 22 does not find the name from inside two lambdas
+
 /// Toward GGUF if `Element` is const, and otherwise from it.
 template <class Scheme, class Element, class Byte>
 void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noexcept {

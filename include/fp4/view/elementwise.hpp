@@ -182,8 +182,7 @@ FP4_HOST_DEVICE place<Lane> start_of(const view<T, Rank>& v) noexcept {
 }
 
 template <class Op>
-FP4_HOST_DEVICE typename Op::to apply_to_element(const Op& op, place<const typename Op::from> source,
-                                                 counter at) noexcept {
+FP4_HOST_DEVICE Op::to apply_to_element(const Op& op, place<const typename Op::from> source, counter at) noexcept {
   if constexpr (is_same<Op, fill_op<typename Op::to>>) {
     return op.value;
   } else {

@@ -52,7 +52,7 @@ void print(const T& x, const Number& number, const Text& text) {
     if (x.validity().ok()) return list(x, x.extent(0));
     for (const char* part : {"<", x.validity().message(), ">"}) text(part);
   } else if constexpr (scalar<T> && !is_vec<T>) {
-    number(static_cast<typename shown_as<T>::type>(reinterpret<lane_t<format_of<T>>>(x)));
+    number(static_cast<shown_as<T>::type>(reinterpret<lane_t<format_of<T>>>(x)));
   } else if constexpr (is_vec<T>) {
     list(x, T::size());
   } else {

@@ -217,31 +217,16 @@ FP4_SIMD void dot_whole_groups(const weight_row* rows, look_ahead later_codes, l
   }
 }
 
-/// The lane of a shared group that has the same block of row `row` as `lane` has of row 0, or -1 if it has another
-/// row's.
+/// For each row in turn, the lane of a shared group that has the block which each lane has of the first row, or -1.
 template <u32 Words, int Rows>
-consteval int lane_of_row(int row, int lane) noexcept {
-  const int block = block_in_lane<Words>[lane];
-  for (int other = 0; block < float_lanes / Rows; ++other) {
-    if (block_in_lane<Words>[other] == block + row * (float_lanes / Rows)) return other;
+constexpr auto lanes_of_rows = tabulate<i32, Rows * float_lanes>([](u32 i) {
+  constexpr u32 per_row = float_lanes / Rows;
+  const u32 block = block_in_lane<Words>[i % float_lanes];
+  for (int lane = 0; block < per_row; ++lane) {
+    if (block_in_lane<Words>[lane] == block + i / float_lanes * per_row) return lane;
   }
   return -1;
-}
-
-template <u32 Words, int Rows, int Row, int... Lane>
-FP4_SIMD f32v lanes_of_row(f32v shared, std::integer_sequence<int, Lane...> /*lanes*/) noexcept {
-  const auto x = as<i32v>(shared);
-  const i32v moved{x[larger(lane_of_row<Words, Rows>(Row, Lane), 0)]...};
-  return as<f32v>(moved & i32v{(lane_of_row<Words, Rows>(Row, Lane) < 0 ? 0 : -1)...});
-}
-
-/// Every row's blocks go to the same lanes, so that its sum does not depend on which rows ran beside it.
-template <u32 Words, int Rows, int Batch, int... Sum>
-FP4_SIMD void add_shared_sums(const vectors<f32v, Batch>& shared, vectors<f32v, Rows * Batch>& sums,
-                              std::integer_sequence<int, Sum...> /*indices*/) noexcept {
-  constexpr std::make_integer_sequence<int, float_lanes> lanes;
-  ((sums.at[Sum] = add(sums.at[Sum], lanes_of_row<Words, Rows, Sum / Batch>(shared.at[Sum % Batch], lanes))), ...);
-}
+});
 
 /// `dot_whole_groups` for the columns from `first` up to `count`, which are fewer than a group's.
 template <class Scheme, bool Int8, int Rows, int Batch>
@@ -253,7 +238,12 @@ FP4_SIMD void dot_shared_groups(const weight_row* rows, i64 scale_step, const u8
     weights.at[0].template load_shared<Rows>(rows, scale_step, first, count);
     dot_groups<Int8, Batch>(weights, activations, pitch, shared);
   }
-  add_shared_sums<Scheme::block_size / 8, Rows, Batch>(shared, sums, std::make_integer_sequence<int, Rows * Batch>{});
+  // Every row's blocks go to the same lanes, so that its sum does not depend on which rows ran beside it.
+  FP4_ALWAYS_UNROLL
+  for (int j = 0; j < Rows * Batch; ++j) {
+    const auto lanes = read<i32v>(&lanes_of_rows<Scheme::block_size / 8, Rows>[j / Batch * float_lanes]);
+    sums.at[j] = add(sums.at[j], as<f32v>(FP4_SHUFFLE(as<i32v>(shared.at[j % Batch]), lanes) & ~(lanes >> 31)));
+  }
 }
 
 FP4_SIMD f32v add_both(const two<u32v>& x) noexcept { return add(as<f32v>(x.first), as<f32v>(x.second)); }
@@ -269,7 +259,7 @@ FP4_SIMD f32v sum_lanes(const f32v* x) noexcept {
 }
 
 template <class Scheme, bool Int8, int Rows, int Batch>
-FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels,
+FP4_SIMD_ENTRY bool dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels,
                              i64 panel_pitch, i64 count, float* totals) noexcept {
   const auto* activations = reinterpret_cast<const u8*>(panels);
   const i64 pitch = bytes_of<float>(panel_pitch);
@@ -281,6 +271,7 @@ FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 sca
   };
   const look_ahead later_codes = plan(2048, (count + 1) / 2, &weight_row::codes);
   const look_ahead later_scales = plan(256, block_count<Scheme>(count), &weight_row::scales);
+  u32v largest{};
   for (i64 row = 0; row < row_count; row += Rows) {
     vectors<f32v, Rows * Batch> sums{};
     if (scale_step == 4) {
@@ -299,6 +290,8 @@ FP4_SIMD_ENTRY void dot_rows(tag, const weight_row* rows, i64 row_count, i64 sca
     for (int i = 0; i < Rows * Batch; i += 4) {
       const f32v four = multiply(sum_lanes(sums.at + i), splat(1 / scale_bias<Scheme>));
       __builtin_memcpy(totals + row * Batch + i, &four, 4 * sizeof(float));
+      largest = lane_max(largest, as<u32v>(magnitudes(four)));
     }
   }
+  return !any(as<u32v>(largest > e8m23::max_finite));
 }
