@@ -92,7 +92,12 @@ __global__ void type_first(unsigned* wrong, float* floats) {
   const std::array<__half2, 4> standard{h, h, h, h};
   const cuda::std::array<float, 2> of_cuda{a * 2, b / 2};
   const fp4::view matrix(cuda::std::mdspan(floats, 2, 2));
+  f4x2 stored = pair;
+  const fp4::view<f4, 1> q(&stored, {2});
+  auto copy = q[0];
+  copy = q[1];
   const bool results[] = {
+      fp4::cast<float>(q[0]) == 0.5F && copy < q[0] && copy * q[0] == -3,
       a < 0.75F && a > 0.4999999999 && b == -6 && h.x == a && b != a,
       sum == -5.5F,
       v == fp4::vec<float, 2>{1.5F, -18},

@@ -47,9 +47,11 @@ void misuse([[maybe_unused]] fp4::view<float, 2> x, [[maybe_unused]] fp4::view<f
   static_cast<void>(fp4::scaled_view<wide_blocks, f4, 2>{});
 #elif defined(bare_random_bits)         // fp4::stochastic
   static_cast<void>(fp4::block_quantizer<fp4::mxfp4>()(fp4::vec<float, 32>{}, 7U));
-#elif defined(to_gguf_without_scale)    // needs a place for its tensor scale
+#elif defined(to_gguf_without_scale)    // pass a place for the tensor scale last
   static_cast<void>(fp4::to_gguf(nv, {}));
-#elif defined(from_gguf_without_scale)  // NVFP4 needs its tensor scale
+#elif defined(from_gguf_without_scale)  // pass the tensor scale before the target
   static_cast<void>(fp4::from_gguf({}, nv));
+#elif defined(view_of_temporary)        // give the tensor a name
+  static_cast<void>(fp4::quantize<fp4::mxfp4>(x).view());
 #endif
 }

@@ -69,7 +69,7 @@ foreach(line IN LISTS misuses)
   string(REGEX MATCH "defined\\(([a-z0-9_]+)\\) +// (.*)" line "${line}")
   add_test(NAME misuse_${CMAKE_MATCH_1} COMMAND ${CMAKE_CXX_COMPILER} -std=c++23 -fsyntax-only -D${CMAKE_MATCH_1}=${CMAKE_MATCH_1}
            -I${include_dir} ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
-  set_tests_properties(misuse_${CMAKE_MATCH_1} PROPERTIES LABELS build PASS_REGULAR_EXPRESSION "error[^\n]*${CMAKE_MATCH_2}")
+  set_tests_properties(misuse_${CMAKE_MATCH_1} PROPERTIES LABELS build PASS_REGULAR_EXPRESSION "error.*${CMAKE_MATCH_2}")
 endforeach()
 # With no case chosen the file must compile, so the cases fail for their own reasons.
 add_library(misuse_without_a_case OBJECT misuse/misuse.cpp)

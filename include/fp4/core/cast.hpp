@@ -26,7 +26,7 @@ template <class To, class From, class Rounding>
     return To{};
   } else {
     if constexpr (target::is_device && has_route<To, source, Rounding>) {
-      if (!is_constant_evaluated()) return convert_on_device<ptx, To>(from, rounding);
+      if (!is_constant_evaluated()) return convert_on_device<ptx, To, source>(from, rounding);
     }
 #if defined(FP4_HAS_HOST_VECTORS)
     if constexpr (plan_on_host<format_of<To>, format_of<source>, lanes, Rounding>().route != host_route::each_lane) {

@@ -171,10 +171,9 @@ status write_gguf(status checked, const scaled_view<Scheme, const float4_e2m1fn,
 }  // namespace
 }  // namespace detail
 
-template <class Scheme, int Rank>
+template <int Rank>
 static status from_gguf(const view<const std::uint8_t, 1>& blocks,
-                        const scaled_view<Scheme, float4_e2m1fn, Rank>& target) noexcept {
-  static_assert(!Scheme::has_tensor_scale, "NVFP4 needs its tensor scale: from_gguf(blocks, tensor_scale, target)");
+                        const scaled_view<mxfp4, float4_e2m1fn, Rank>& target) noexcept {
   return detail::read_gguf({}, blocks, target);
 }
 
@@ -204,11 +203,9 @@ static status from_gguf(const view<const std::uint8_t, 1>& blocks, tensor_scale 
 }
 
 /// It refuses a NaN block, which GGUF cannot hold.
-template <class Scheme, class Element, int Rank>
-static status to_gguf(const scaled_view<Scheme, Element, Rank>& source, const view<std::uint8_t, 1>& blocks) noexcept {
-  static_assert(!Scheme::has_tensor_scale,
-                "NVFP4 needs a place for its tensor scale: to_gguf(source, blocks, tensor_scale)");
-  return detail::write_gguf<Scheme>({}, source.as_stack(), blocks);
+template <class Element, int Rank>
+static status to_gguf(const scaled_view<mxfp4, Element, Rank>& source, const view<std::uint8_t, 1>& blocks) noexcept {
+  return detail::write_gguf<mxfp4>({}, source.as_stack(), blocks);
 }
 
 /// NVFP4. `scales` gets the tensor scale of each matrix, which the file must have too.
@@ -229,5 +226,12 @@ static status to_gguf(const scaled_view<nvfp4, Element, 2>& source, const view<s
                       tensor_scale& scale) noexcept {
   return to_gguf(source, blocks, view<tensor_scale, 1>(&scale, {1}));
 }
+
+// clang-format off
+template <class Element, int Rank>
+void from_gguf(view<const std::uint8_t, 1>, scaled_view<nvfp4, Element, Rank>) = delete;  // pass the tensor scale before the target
+template <class Element, int Rank>
+void to_gguf(scaled_view<nvfp4, Element, Rank>, view<std::uint8_t, 1>) = delete;  // pass a place for the tensor scale last
+// clang-format on
 
 FP4_END_NAMESPACE
