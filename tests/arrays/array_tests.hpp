@@ -189,7 +189,11 @@ TEST_P(Arrays, NamesBadInputAndWritesNothing) {
   EXPECT_FAILURE("overlaps itself", ops::copy(other, fp4::view<f4, 2>(memory.data(), {4, 8}, {7, 1})));
   EXPECT_FAILURE("overlaps itself", ops::fill(fp4::view<f4, 2>(memory.data(), {4, 8}, {0, 1}), f4(1)));
   ASSERT_OK(ops::copy(fp4::view<f4, 2>(nullptr, {0, 8}), fp4::view<f4, 2>(nullptr, {0, 8})));
-  EXPECT_FALSE(ops::compare<true>(q, other.transpose(0, 1)));
+#if defined(__CUDACC__)
+  EXPECT_FAILURE("shapes", fp4::gpu::equal(q, other.transpose(0, 1), reinterpret_cast<bool*>(memory.data() + 63)));
+#else
+  EXPECT_FAILURE("shapes", fp4::equal(q, other.transpose(0, 1)));
+#endif
   EXPECT_EQ(memory.download(), before);
 }
 

@@ -178,7 +178,7 @@ TEST_P(Blocks, IndexesBeyond32Bits) {
     x[i] = static_cast<float>(model::e2m1.decode(static_cast<unsigned>(i + i / cols) % 16));
   const buffer<std::uint8_t> codes((std::size_t{1} << 31) + 2 * cols);
   const buffer<std::uint8_t> scales(32);
-  const buffer<fp4::tensor_scale> global(std::vector<fp4::tensor_scale>(1));
+  const buffer<fp4::tensor_scale> global(std::vector{fp4::tensor_scale::from_multiplier(1)});
   const buffer<float> in(x);
   for (const index_t pitch : {(index_t{1} << 32) + cols, (index_t{1} << 32) + 1}) {
     const buffer<float> out(x.size());
