@@ -68,8 +68,9 @@ struct model_ops {
   static float multiply(float a, float b) { return canonical(a * b); }
   static float fma(float a, float b, float c) { return canonical(std::fma(a, b, c)); }
   static float abs(float a) { return std::abs(a); }
-  static float min(float a, float b) { return a < b ? a : b; }
-  static float max(float a, float b) { return a > b ? a : b; }
+  // These ignore any NaN, where AArch64's own instructions ignore only a quiet one.
+  static float min(float a, float b) { return std::fmin(canonical(a), canonical(b)); }
+  static float max(float a, float b) { return std::fmax(canonical(a), canonical(b)); }
 };
 
 template <class To, int N, class From, class Rounding>
