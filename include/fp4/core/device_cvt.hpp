@@ -52,6 +52,7 @@ FP4_HOST_DEVICE registers<e5m2, N> restore_infinities(const registers<e5m2, N>& 
   if constexpr (is_same<From, e8m23>) {  // cut to half, a float stays on its side of the threshold
     return restore_infinities<Ops, Rounding>(saturated, cvt_pairs<Ops, e5m10, toward_zero_t>(x));
   } else {
+    // 61440 lies halfway from e5m2's largest number to 2^16, and that tie rounds up.
     constexpr u32 threshold =
         is_same<Rounding, to_nearest_t> ? recode<From, e8m23>(bit_cast<u32>(61440.0F)) : From::max_ordered;
     const auto overflows =
