@@ -13,6 +13,7 @@ endif()
 option(FP4_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(FP4_BUILD_EXAMPLES "Build the demo and the examples" OFF)
 option(FP4_BUILD_TESTS "Build the tests and the examples (needs GoogleTest, or fetches it)" OFF)
+option(FP4_ALL_TESTS "With the tests: add those that are slow to build or run, and every GPU target" OFF)
 option(FP4_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark, or fetches it)" OFF)
 option(FP4_BUILD_GPU_KIT "With the tests: add the target gpu_kit, a folder to run on a machine with a GPU" OFF)
 

@@ -16,13 +16,21 @@ if(FP4_WITH_CUDA)
 endif()
 if(FP4_WITH_CUDA AND CMAKE_CUDA_COMPILER)
   set(fp4_cuda ON)
-  if(NOT CMAKE_CUDA_ARCHITECTURES)
-    # One target for each device path. The driver compiles the PTX for the GPU at hand.
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual 90-virtual 100a-virtual)
+  set(fp4_named_architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  if(NOT fp4_named_architectures)
+    set(CMAKE_CUDA_ARCHITECTURES 90-virtual)  # which keeps CMake from caching its own choice
   endif()
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
+  # Unless they are named: one target for each device path, or else that of the GPU at hand, or else Hopper. The driver
+  # compiles the PTX.
+  if(NOT fp4_named_architectures AND FP4_ALL_TESTS)
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual 90-virtual 100a-virtual)
+  elseif(NOT fp4_named_architectures AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^([0-9]+)")
+    string(REGEX REPLACE "^(...)$" "\\1a" CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1})  # Blackwell's own instructions
+    string(APPEND CMAKE_CUDA_ARCHITECTURES -virtual)
+  endif()
   find_package(CUDAToolkit REQUIRED)
 else()
   message(STATUS "fp4: no CUDA compiler in use, so device code is left out")

@@ -39,7 +39,7 @@ def loop_counts(arch: str) -> dict[str, float]:
     """Instructions per element in the main loop of each dense NVFP4 kernel, loads, stores and branches included."""
     result = {}
     for name, body in sass.by_kernel(arch, "launchers.cu", []).items():
-        if match := re.search(r"\d((?:de)?quantize)_dense", name):
+        if match := re.search(r"direct_tiles.*\d((?:de)?quantize)_tiles", name):
             result[match[1]] = main_loop_length(body) / 16
     return dict(sorted(result.items()))
 

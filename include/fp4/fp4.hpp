@@ -5,10 +5,10 @@
 #include "fp4/kernel.hpp"
 
 #if !defined(__CUDACC_RTC__)
-#include "fp4/cpu/arrays.hpp"
-#include "fp4/cpu/blocks.hpp"
+#include "fp4/cpu/compare.hpp"
 #include "fp4/cpu/matvec.hpp"
-#include "fp4/gpu/arrays.hpp"
+#include "fp4/gpu/compare.hpp"
+#include "fp4/gpu/copy.hpp"
 #include "fp4/gpu/dequantize.hpp"
 #include "fp4/gpu/matvec.hpp"
 #include "fp4/gpu/quantize.hpp"

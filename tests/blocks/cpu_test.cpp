@@ -199,6 +199,45 @@ TEST(Tensor, OwnsClonesAndChangesLayout) {
   EXPECT_FALSE(w.view().slice(1, 3, 16).tensor_scale().is_valid());
 }
 
+TEST(Tensor, ServesWhereverItsViewDoes) {
+  fp4::host_array<float, 2> x({3, 40});
+  ASSERT_OK(fp4::fill(x, 1.5F));
+  const auto w = fp4::quantize<fp4::nvfp4>(x, scale_layout::swizzled, recipe::min_error);
+  EXPECT_EQ(w.layout(), scale_layout::swizzled);
+  fp4::nvfp4_tensor other({3, 40});
+  ASSERT_OK(fp4::find_tensor_scale(x, other));
+  ASSERT_OK(fp4::quantize_with_scale(x, other));
+  ASSERT_OK(fp4::copy(w, other));
+  ASSERT_OK(fp4::fill(x, 0));
+  ASSERT_OK(fp4::dequantize(other, x));
+  EXPECT_FLOAT_EQ(x(2, 39), 1.5F);
+  const fp4::nvfp4_const_view lent = w;
+  EXPECT_FLOAT_EQ(fp4::dequantize<float>(fp4::clone(w))(1, 1), fp4::dequantize<float>(lent)(1, 1));
+  static_assert(!std::is_convertible_v<fp4::nvfp4_tensor, fp4::nvfp4_const_view> &&
+                !std::is_convertible_v<const fp4::nvfp4_tensor&, fp4::nvfp4_view> &&
+                std::is_convertible_v<fp4::host_array<float, 2>&, fp4::view<const float, 2>> &&
+                !std::is_convertible_v<fp4::host_array<float, 2>, fp4::view<const float, 2>>);
+}
+
+TEST(Tensor, StoresSingleBlocks) {
+  random_source random(18);
+  for (int round = 0; round < 20; ++round) {
+    auto expected =
+        random_tensor<fp4::nvfp4>({1, 1 + random.below(9), 1 + random.below(70)}, random, placement::random);
+    const tensor<fp4::nvfp4>::placed actual(expected);
+    const index_t cols = expected.codes.extents[2];
+    for (index_t i = 0; i < expected.codes.extents[1] * expected.blocks; i += 2) {
+      const fp4::block<fp4::nvfp4> block{with_bits<fp4::float4_e2m1fn_x16>(random.engine()()), e4m3(2)};
+      const auto [row, k] = std::div(i, expected.blocks);
+      actual.view[0].store_block(row, k, block);
+      expected.scale(row, k) = 0x40;
+      for (int lane = 0; lane < std::min<index_t>(16, cols - 16 * k); ++lane)
+        expected.codes.set(row * cols + 16 * k + lane, block.codes[lane]);
+    }
+    ASSERT_TRUE(actual.equals(expected)) << expected.codes.describe();
+  }
+}
+
 TEST(TensorScale, MeansTheSameFromEitherConvention) {
   const fp4::block<fp4::nvfp4, 2> top{{6, 0}, with_bits<e4m3>(0x7E)};
   EXPECT_FLOAT_EQ(fp4::dequantize<float>(top, fp4::tensor_scale::from_divisor(2688))[0], 1);

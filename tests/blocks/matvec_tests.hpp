@@ -15,6 +15,8 @@ tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random,
     weights.scale(i / weights.blocks, i % weights.blocks) =
         static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));
   }
+  if (!weights.codes.packed)
+    std::ranges::replace_if(weights.codes.memory, [](int byte) { return byte % 128 == 127; }, 0x7E);  // no NaN
   if (Scheme::has_tensor_scale) weights.globals[0] = fp4::tensor_scale::from_multiplier(3.3e-4F);
   return weights;
 }
@@ -83,6 +85,12 @@ TEST_P(Matvec, MatchesDoublesForAnyShape) {
   expect_any_shape<fp4::mxfp4, float>(5e-7);
   expect_any_shape<fp4::mxfp4, f16>(5e-7);
   expect_any_shape<fp4::nvfp4, f16, bf16>(0x1p-8);
+}
+
+TEST_P(Matvec, TakesTheOtherSchemes) {
+  expect_any_shape<fp4::mxfp8, bf16>(5e-7);
+  expect_any_shape<fp4_e4m3_32, bf16>(5e-7);
+  expect_any_shape<fp4_e8m0_16, bf16>(5e-7);
 }
 
 TEST_P(Matvec, DoesNotOverflowOrUnderflowOnTheWay) {

@@ -43,8 +43,18 @@ void misuse([[maybe_unused]] fp4::view<float, 2> x, [[maybe_unused]] fp4::view<f
   static_cast<void>(fp4::quantize(x, mx, fp4::recipe::torchao));
 #elif defined(no_tensor_scale)          // NVFP4 needs a tensor scale
   static_cast<void>(fp4::nvfp4_view(q, nv.scales()));
-#elif defined(own_scheme)               // the schemes are fp4::nvfp4 and fp4::mxfp4
+#elif defined(own_scheme)               // a scheme is fp4::nvfp4, mxfp4, mxfp8 or another fp4::scheme
   static_cast<void>(fp4::scaled_view<wide_blocks, f4, 2>{});
+#elif defined(block_size)               // a block has 16 or 32 elements
+  static_cast<void>(fp4::scheme<f4, fp4::float8_e4m3fn, 64>{});
+#elif defined(fp8_under_e4m3)           // float8_e4m3fn under float8_e8m0fnu scales
+  static_cast<void>(fp4::scheme<fp4::float8_e4m3fn, fp4::float8_e4m3fn, 16>{});
+#elif defined(two_recipes)              // two options of one kind
+  static_cast<void>(fp4::quantize(x, nv, fp4::recipe::standard, fp4::recipe::min_error));
+#elif defined(unknown_option)           // the options of quantize are
+  static_cast<void>(fp4::quantize(x, nv, 7));
+#elif defined(temporary_target)         // the target is a const view
+  static_cast<void>(fp4::quantize(x, fp4::mxfp4_tensor({1, 1})));
 #elif defined(bare_random_bits)         // fp4::stochastic
   static_cast<void>(fp4::block_quantizer<fp4::mxfp4>()(fp4::vec<float, 32>{}, 7U));
 #elif defined(to_gguf_without_scale)    // pass a place for the tensor scale last

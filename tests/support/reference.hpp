@@ -1,4 +1,4 @@
-// Outputs of other libraries: the sample in tests/data, or the whole set that FP4_REFERENCE_DATA names.
+// Outputs of other libraries: the sample in tests/data, and any larger set that FP4_REFERENCE_DATA names.
 #pragma once
 
 #include <cstdlib>
@@ -32,18 +32,19 @@ using files = std::map<std::string, file>;
 /// The cases, by `<input>.<recipe>`.
 inline const std::map<std::string, files>& all() {
   static const auto cases = [] {
-    const char* named = std::getenv("FP4_REFERENCE_DATA");
-    const std::string folder = named != nullptr ? named : FP4_TEST_DATA;
-    std::ifstream manifest(folder + "/manifest.tsv");
     std::map<std::string, files> result;
-    std::string name, path, role, ignored;  // NOLINT(readability-isolate-declaration)
-    char times = 0;
-    std::getline(manifest, ignored);
-    for (file f;
-         manifest >> name >> path >> f.type >> f.rows >> times >> f.cols >> role >> ignored >> ignored >> f.note;) {
-      std::ifstream data(std::string(folder).append("/").append(path), std::ios::binary);
-      f.content.assign(std::istreambuf_iterator<char>(data), {});
-      result[name][role] = f;
+    const char* named = std::getenv("FP4_REFERENCE_DATA");
+    for (const std::string folder : {FP4_TEST_DATA, named != nullptr ? named : ""}) {
+      std::ifstream manifest(folder + "/manifest.tsv");
+      std::string name, path, role, ignored;  // NOLINT(readability-isolate-declaration)
+      char times = 0;
+      std::getline(manifest, ignored);
+      for (file f;
+           manifest >> name >> path >> f.type >> f.rows >> times >> f.cols >> role >> ignored >> ignored >> f.note;) {
+        std::ifstream data(std::string(folder).append("/").append(path), std::ios::binary);
+        f.content.assign(std::istreambuf_iterator<char>(data), {});
+        result[name][role] = f;
+      }
     }
     return result;
   }();

@@ -18,14 +18,17 @@ inline std::size_t model_scale_count(index_t rows, index_t blocks, scale_layout 
 
 template <class Scheme>
 double scale_value(std::uint8_t byte) {
-  if (std::is_same_v<Scheme, fp4::nvfp4>) return model::e4m3.decode(byte);
+  if (std::is_same_v<typename Scheme::scale_type, e4m3>) return model::e4m3.decode(byte);
   return byte == 255 ? std::nan("") : std::ldexp(1.0, byte - 127);
 }
+
+using fp4_e4m3_32 = fp4::scheme<f4, e4m3, 32>;
+using fp4_e8m0_16 = fp4::scheme<f4, e8m0, 16>;
 
 /// A stack of matrices, as the host expects it and as a backend holds it.
 template <class Scheme>
 struct tensor {
-  window<f4> codes;
+  window<typename Scheme::element_type> codes;
   scale_layout layout;
   index_t blocks;
   bytes scales;
@@ -57,7 +60,7 @@ struct tensor {
     buffer<std::uint8_t> codes;
     buffer<std::uint8_t> scales;
     buffer<fp4::tensor_scale> globals;
-    fp4::scaled_view<Scheme, f4, 3> view;
+    fp4::tensor_view<Scheme, 3> view;
 
     explicit placed(const tensor& host) : codes(host.codes.memory), scales(host.scales), globals(host.globals) {
       const fp4::view<typename Scheme::scale_type, 1> all_scales(scales.data(), {host.scales.size()});

@@ -10,7 +10,7 @@ namespace detail {
 /// What the number 1 decodes to in a block: NaN under an invalid tensor scale.
 template <class Scale>
 FP4_HOST_DEVICE constexpr float unit_of(Scale scale, [[maybe_unused]] tensor_scale global) noexcept {
-  if constexpr (is_same<Scale, float8_e8m0fnu>) {
+  if constexpr (format_of<Scale>::mantissa_bits == 0) {
     // Byte 0 is the subnormal 2^-127, and byte 255 is NaN.
     const u32 bits = larger(u32{bits_of(scale)} << e8m23::mantissa_bits, u32{exponent_step / 2});
     return bit_cast<float>(bits == e8m23::max_ordered ? u32{e8m23::magnitude_mask} : bits);
@@ -21,22 +21,22 @@ FP4_HOST_DEVICE constexpr float unit_of(Scale scale, [[maybe_unused]] tensor_sca
 
 /// The bits of a unit up to which every code decodes to a finite `T`. As an unsigned number, a negative or NaN unit is
 /// above it too.
-template <class T>
-inline constexpr u32 plain_unit_limit = power_of_two<e8m23>(format_of<T>::max_exponent - e2m1fn::max_exponent);
+template <class T, class Element>
+inline constexpr u32 plain_unit_limit =
+    power_of_two<e8m23>(format_of<T>::max_exponent - format_of<Element>::max_exponent);
 
 /// The definition: a float product, rounded to `T`.
 ///
-/// Rounding to FP4 may carry a finite `T` beyond its range. So that it does not come back as infinity, a product stops
-/// at the largest `T` if that number would round to this code or a higher one. Any other overflow is a true one.
-template <class T>
-FP4_HOST_DEVICE constexpr T decode_element(float4_e2m1fn code, float unit) noexcept {
+/// Rounding to a code may carry a finite `T` beyond its range. So that it does not come back as infinity, a product
+/// stops at the largest `T` if that number would round to this code or a higher one. Any other overflow is a true one.
+template <class T, class Element>
+FP4_HOST_DEVICE constexpr T decode_element(Element code, float unit) noexcept {
   const float product = times(cast<float>(code), unit);
   if constexpr (!is_same<T, float>) {
     using format = format_of<T>;
     if (is_finite<e8m23>(bits_of(product)) && !is_finite<format>(bits_of(cast<T>(product)))) {
-      const auto size = magnitude_of<e2m1fn>(bits_of(code));
-      const float boundary =
-          (cast<float>(from_bits<float4_e2m1fn>(size)) + cast<float>(from_bits<float4_e2m1fn>(size - 1))) / 2;
+      const auto size = magnitude_of<format_of<Element>>(bits_of(code));
+      const float boundary = (cast<float>(from_bits<Element>(size)) + cast<float>(from_bits<Element>(size - 1))) / 2;
       constexpr u32 largest = recode<e8m23, format>(format::max_finite);
       if (magnitude_of<e8m23>(bits_of(times(boundary, unit))) <= largest) return cast<T>(product, toward_zero);
     }
@@ -45,15 +45,15 @@ FP4_HOST_DEVICE constexpr T decode_element(float4_e2m1fn code, float unit) noexc
 }
 
 /// The two ways to a 16-bit result meet as words, or the compiler would take them apart into lanes to join them.
-template <class T, int N>
-FP4_COLD constexpr words_for<vec<T, N>> decode_each_element(vec<float4_e2m1fn, N> codes, float unit) noexcept {
+template <class T, class Element, int N>
+FP4_COLD constexpr words_for<vec<T, N>> decode_each_element(vec<Element, N> codes, float unit) noexcept {
   vec<T, N> values{};
   FP4_KEEP_LOOP
   for (int lane = 0; lane < N; ++lane) values[lane] = decode_element<T>(codes[lane], unit);
   return to_words(values);
 }
 
-/// A block has only eight magnitudes, so it is cheaper to round those and look the elements up.
+/// A block of FP4 has only eight magnitudes, so it is cheaper to round those and look the elements up.
 template <class Ops, class T, int N>
 FP4_HOST_DEVICE words_for<vec<T, N>> decode_by_table(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
   vec<float, 8> products{};
@@ -71,22 +71,35 @@ FP4_HOST_DEVICE words_for<vec<T, N>> decode_by_table(const vec<float4_e2m1fn, N>
   return result;
 }
 
-template <class T, int N>
-FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
-  if constexpr (sizeof(T) == 2) {
-    const bool plain = bits_of(unit) <= plain_unit_limit<T>;
-    if constexpr (target::is_device) {
+template <class T, class Element, int N>
+FP4_HOST_DEVICE constexpr vec<T, N> decode_by_multiplying(const vec<Element, N>& codes, float unit) noexcept {
+  return cast<vec<T, N>>(each_exactly<operation::multiply>(cast<vec<float, N>>(codes), unit));
+}
+
+template <class T, class Element, int N>
+FP4_HOST_DEVICE constexpr vec<T, N> decode_block(const vec<Element, N>& codes, float unit) noexcept {
+  if constexpr (sizeof(T) == 4) {
+    return decode_by_multiplying<T>(codes, unit);
+  } else {
+    const bool plain = bits_of(unit) <= plain_unit_limit<T, Element>;
+    if constexpr (target::is_device && is_fp4<Element>) {
       if (!is_constant_evaluated())
         return from_words<vec<T, N>>(plain ? decode_by_table<ptx, T>(codes, unit)
                                            : decode_each_element<T>(codes, unit));
     }
-    if (!plain) return from_words<vec<T, N>>(decode_each_element<T>(codes, unit));
+    return from_words<vec<T, N>>(plain ? to_words(decode_by_multiplying<T>(codes, unit))
+                                       : decode_each_element<T>(codes, unit));
   }
-  return cast<vec<T, N>>(each_exactly<operation::multiply>(cast<vec<float, N>>(codes), unit));
 }
 
-template <class Scale, class T, int N>
-FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Scale scale, tensor_scale global,
+template <class T, class Scheme, int N>
+FP4_HOST_DEVICE constexpr vec<T, N> dequantize_block(const block<Scheme, N>& stored, tensor_scale global) noexcept {
+  check_block_element<T>();
+  return reinterpret<vec<T, N>>(decode_block<lane_t<format_of<T>>>(stored.codes, unit_of(stored.scale, global)));
+}
+
+template <class Element, class Scale, class T, int N>
+FP4_HOST_DEVICE constexpr float dot_block(const vec<Element, N>& codes, Scale scale, tensor_scale global,
                                           const vec<T, N>& x) noexcept {
   check_block_element<T>();
   if constexpr (target::has_mixed_fma) {
@@ -102,32 +115,33 @@ FP4_HOST_DEVICE constexpr float dot_block(const vec<float4_e2m1fn, N>& codes, Sc
 
 }  // namespace detail
 
-/// The values of an NVFP4 block, or of some lanes of one, as float, half or bfloat16.
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<nvfp4, N>& stored,
+/// The values of a block, or of some lanes of one, as float, half or bfloat16. The tensor scale follows if the scheme
+/// has one.
+template <class T, int N, class Scheme>
+  requires Scheme::has_tensor_scale
+[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<Scheme, N>& stored,
                                                              tensor_scale global) noexcept {
-  detail::check_block_element<T>();
-  return reinterpret<vec<T, N>>(
-      detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, global)));
+  return detail::dequantize_block<T>(stored, global);
 }
 
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<mxfp4, N>& stored) noexcept {
-  detail::check_block_element<T>();
-  return reinterpret<vec<T, N>>(
-      detail::decode_block<detail::lane_t<detail::format_of<T>>>(stored.codes, detail::unit_of(stored.scale, {})));
+template <class T, int N, class Scheme>
+  requires(!Scheme::has_tensor_scale)
+[[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<Scheme, N>& stored) noexcept {
+  return detail::dequantize_block<T>(stored, {});
 }
 
 /// The sum of a block's values times `x`, accumulated in float. The compiler may fuse its operations, so the last
 /// bits may differ between targets.
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<nvfp4, N>& weights, tensor_scale global,
+template <class T, int N, class Scheme>
+  requires Scheme::has_tensor_scale
+[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<Scheme, N>& weights, tensor_scale global,
                                                   const vec<T, N>& x) noexcept {
   return detail::dot_block(weights.codes, weights.scale, global, x);
 }
 
-template <class T, int N>
-[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<mxfp4, N>& weights, const vec<T, N>& x) noexcept {
+template <class T, int N, class Scheme>
+  requires(!Scheme::has_tensor_scale)
+[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<Scheme, N>& weights, const vec<T, N>& x) noexcept {
   return detail::dot_block(weights.codes, weights.scale, {}, x);
 }
 

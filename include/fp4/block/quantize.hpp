@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fp4/block/recipe.hpp"
+#include "fp4/core/math.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -9,7 +10,7 @@ FP4_BEGIN_NAMESPACE
 template <class Scheme, int N = Scheme::block_size>
 struct block {
   static_assert(detail::check_scheme<Scheme>());
-  vec<float4_e2m1fn, N> codes;
+  vec<typename Scheme::element_type, N> codes;
   Scheme::scale_type scale;
 };
 
@@ -52,19 +53,19 @@ FP4_HOST_DEVICE vec<float, N> divide_by_reciprocal(vec<float, N> x, float diviso
 }
 
 /// The definition of the codes: each element is scaled, then rounded.
-template <class Rule, class T, int N, class Rounding>
-FP4_HOST_DEVICE constexpr vec<float4_e2m1fn, N> scale_and_round(const vec<T, N>& values, float factor,
-                                                                const Rounding& rounding) noexcept {
+template <class Rule, class T, int N, class Rounding, class Codes = vec<lane_t<typename Rule::format>, N>>
+FP4_HOST_DEVICE constexpr Codes scale_and_round(const vec<T, N>& values, float factor,
+                                                const Rounding& rounding) noexcept {
   constexpr operation by_factor = Rule::divides ? operation::divide : operation::multiply;
   auto x = each_exactly<by_factor>(cast<vec<float, N>>(values), factor);
-  if constexpr (target::is_device && is_same<Rounding, to_nearest_t>) {
+  if constexpr (target::is_device && is_fp4<Codes> && is_same<Rounding, to_nearest_t>) {
     if (!is_constant_evaluated()) return encode_floats_on_device<ptx, Rule::signed_zero>(x);
   }
   FP4_UNROLL
   for (int lane = 0; lane < (Rule::signed_zero ? 0 : N); ++lane) {
     x[lane] = bit_cast<float>(exact_bits(x[lane]) == e8m23::sign_mask ? 0 : bits_of(x[lane]));
   }
-  return cast<vec<float4_e2m1fn, N>>(x, rounding);
+  return cast<Codes>(x, rounding);
 }
 
 /// For blocks at the ends of the float range. It is a loop, to keep kernels short.
@@ -80,12 +81,22 @@ FP4_COLD vec<float4_e2m1fn, N> scale_and_round_rarely(vec<T, N> values, float fa
 /// The byte of a scale that a recipe chose, which is exact or NaN.
 template <class Scheme>
 FP4_HOST_DEVICE constexpr Scheme::scale_type scale_byte(real scale) noexcept {
-  if constexpr (is_same<Scheme, mxfp4>) {
-    return from_bits<float8_e8m0fnu>(scale.bits() >> e8m23::mantissa_bits);
+  if constexpr (scale_format<Scheme>::mantissa_bits == 0) {
+    return from_bits<typename Scheme::scale_type>(scale.bits() >> e8m23::mantissa_bits);
   } else {
-    return cast<float8_e4m3fn>(scale.value);
+    return cast<typename Scheme::scale_type>(scale.value);
   }
 }
+
+/// What `choose_scale` asks for, from the lanes of one block.
+template <class T, int N>
+struct lane_magnitudes {
+  const vec<T, N>& values;
+
+  FP4_HOST_DEVICE constexpr array<real, N> operator()() const noexcept {
+    return bit_cast<array<real, N>>(abs(cast<vec<float, N>>(values)));
+  }
+};
 
 }  // namespace detail
 
@@ -121,17 +132,17 @@ class block_quantizer {
   using rule_type = detail::scale_rule<Scheme, Recipe>;
 
  public:
-  /// For MXFP4.
+  /// For a scheme without a tensor scale.
   FP4_INLINE constexpr block_quantizer() noexcept
     requires(!Scheme::has_tensor_scale)
   = default;
 
-  /// For NVFP4.
+  /// For a scheme with one.
   FP4_HOST_DEVICE constexpr explicit block_quantizer(tensor_scale scale) noexcept : rule_(scale) {}
 
   FP4_HOST_DEVICE constexpr explicit block_quantizer(const rule_type& rule) noexcept : rule_(rule) {}
 
-  /// For NVFP4, from the largest finite magnitude of the tensor, as `quantize` does. `scale()` is the one to store.
+  /// The same from the largest finite magnitude of the tensor, as `quantize` does. `scale()` is the one to store.
   [[nodiscard]] FP4_HOST_DEVICE static constexpr block_quantizer from_amax(float tensor_amax) noexcept {
     return block_quantizer(rule_type::from_amax(tensor_amax));
   }
@@ -145,14 +156,8 @@ class block_quantizer {
     using namespace detail;
     static_assert(N == Scheme::block_size, "pass a whole block, or pass the block's amax with a part of it");
     const real block_amax = amax(values);
-    if constexpr (is_same<Recipe, recipe::min_error_t>) {
-      auto magnitudes = bit_cast<array<real, N>>(cast<vec<float, N>>(values));
-      FP4_UNROLL
-      for (real& x : magnitudes.items) x = bit_cast<float>(magnitude_of<e8m23>(bits_of(x.value)));
-      return encode(values, search_scale(rule_for<Rounding>(), block_amax, magnitudes), block_amax, rounding);
-    } else {
-      return (*this)(values, block_amax.value, rounding);
-    }
+    const real scale = choose_scale(rule_for<Rounding>(), block_amax, lane_magnitudes<T, N>{values});
+    return encode(values, scale, block_amax, rounding);
   }
 
   /// Some lanes of a block that is split over threads. `block_amax` is that of the whole block.

@@ -1,4 +1,4 @@
-// The recipes: how a block's scale is chosen, and how its elements are brought into e2m1's range.
+// The recipes: how a block's scale is chosen, and how its elements are brought into their format's range.
 //
 // This is the only statement of them. Each operation is a float operation in exactly this order, since the order
 // decides the bytes.
@@ -20,13 +20,15 @@ struct even_t {};
 struct ceil_t {};
 struct rceil_t {};
 
-inline constexpr standard_t standard{};                      ///< NVFP4: ModelOpt's bytes. MXFP4: the OCP floor rule.
-inline constexpr min_error_t min_error{};                    ///< The nearby scale with the least squared error.
-inline constexpr torchao_t torchao{};                        ///< NVFP4
-inline constexpr transformer_engine_t transformer_engine{};  ///< NVFP4
-inline constexpr even_t even{};                              ///< MXFP4: the maximum is rounded before the floor.
-inline constexpr ceil_t ceil{};                              ///< MXFP4: the maximum scales to at most 4.
-inline constexpr rceil_t rceil{};                            ///< MXFP4: the maximum scales to at most 6.
+inline constexpr standard_t standard{};    ///< Under e4m3 scales, ModelOpt's bytes. Under e8m0, the OCP floor rule.
+inline constexpr min_error_t min_error{};  ///< The nearby scale with the least squared error.
+// For e4m3 block scales.
+inline constexpr torchao_t torchao{};
+inline constexpr transformer_engine_t transformer_engine{};
+// For e8m0 block scales.
+inline constexpr even_t even{};    ///< The maximum is rounded before the floor.
+inline constexpr ceil_t ceil{};    ///< The maximum scales to at most the elements' largest power of two.
+inline constexpr rceil_t rceil{};  ///< The maximum scales to at most the largest element.
 // clang-format on
 
 }  // namespace recipe
@@ -48,11 +50,15 @@ struct scaling {
 template <class Scheme, class Recipe>
 struct scale_rule;
 
-template <class Recipe>
-struct scale_rule<nvfp4, Recipe> {
+template <class Scheme, class Recipe>
+  requires Scheme::has_tensor_scale
+struct scale_rule<Scheme, Recipe> {
+  using format = element_format<Scheme>;
+  static constexpr float largest_code = largest_of<format>;
+  static constexpr float largest_e4m3 = largest_of<e4m3fn>;
   static_assert(
       is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t>,
-      "NVFP4's recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
+      "under e4m3 block scales the recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
   static constexpr bool is_torchao = is_same<Recipe, recipe::torchao_t>;
   static constexpr bool is_transformer_engine = is_same<Recipe, recipe::transformer_engine_t>;
   static constexpr bool divides = !is_torchao && !is_transformer_engine;
@@ -99,7 +105,7 @@ struct scale_rule<nvfp4, Recipe> {
   }
 
   FP4_HOST_DEVICE constexpr void use_inverse(float inverse) noexcept {
-    const float finite = least(real(inverse), largest_float).value;
+    const float finite = least(real(inverse), largest_of<e8m23>).value;
     if constexpr (is_transformer_engine) for_scale = times(finite, 1 / largest_code);
     for_factor = is_torchao ? finite : over(1.0F, finite);
   }
@@ -127,15 +133,15 @@ struct scale_rule<nvfp4, Recipe> {
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
     if constexpr (is_torchao) {
-      return least(for_factor / scale, largest_float);
+      return least(for_factor / scale, largest_of<e8m23>);
     } else if constexpr (is_transformer_engine) {
-      return least(1.0F / (scale * for_factor), largest_float);
+      return least(1.0F / (scale * for_factor), largest_of<e8m23>);
     } else {
       return unit_for(scale);
     }
   }
 
-  /// What code 2, the number 1, decodes to.
+  /// What the element 1 decodes to.
   FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real unit_for(const Real& scale) const noexcept {
@@ -156,19 +162,24 @@ struct scale_rule<nvfp4, Recipe> {
   }
 };
 
-template <class Recipe>
-struct scale_rule<mxfp4, Recipe> {
+template <class Scheme, class Recipe>
+  requires(!Scheme::has_tensor_scale)
+struct scale_rule<Scheme, Recipe> {
+  using format = element_format<Scheme>;
   static_assert(
       is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>,
-      "MXFP4's recipes are fp4::recipe::standard, min_error, even, ceil and rceil");
+      "under e8m0 block scales the recipes are fp4::recipe::standard, min_error, even, ceil and rceil");
   static constexpr bool divides = false;
   static constexpr bool signed_zero = true;
   static constexpr int candidates_above = 1;
   static constexpr bool tries_below = false;
   static constexpr float smallest_scale = 0x1p-127F;
 
-  /// From this maximum on, an element could round to 4 under the scale 2^126, which is beyond float.
-  float overflow_at = 0x1.Cp127F;
+  /// The bits of an element's last place, if the element were a float.
+  static constexpr i32 element_step = exponent_step >> format::mantissa_bits;
+
+  /// From this maximum on, an element could round up to 2^128, which is beyond float.
+  float overflow_at = bit_cast<float>(e8m23::max_ordered - element_step / 2);
 
   [[nodiscard]] FP4_HOST_DEVICE static constexpr bool is_valid() noexcept { return true; }
 
@@ -177,13 +188,13 @@ struct scale_rule<mxfp4, Recipe> {
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
     constexpr i32 up = exponent_step - 1;
     if constexpr (is_same<Recipe, recipe::rceil_t>) {
-      const Real sixth = amax * (1 / largest_code);
-      return kept_finite(if_less(smallest_scale, sixth, binade(sixth, up), smallest_scale), amax);
+      const Real exact = amax * (1 / largest_of<format>);
+      return kept_finite(if_less(smallest_scale, exact, binade(exact, up), smallest_scale), amax);
     } else {
       constexpr i32 rounding = is_same<Recipe, recipe::ceil_t>   ? up
-                               : is_same<Recipe, recipe::even_t> ? exponent_step / 4
+                               : is_same<Recipe, recipe::even_t> ? element_step / 2
                                                                  : 0;
-      return kept_finite(greatest(binade(amax, rounding - e2m1fn::max_exponent * exponent_step), smallest_scale), amax);
+      return kept_finite(greatest(binade(amax, rounding - format::max_exponent * exponent_step), smallest_scale), amax);
     }
   }
 
@@ -208,18 +219,18 @@ struct scale_rule<mxfp4, Recipe> {
   FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real kept_finite(const Real& scale, const Real& amax) const noexcept {
-    return if_less(amax, overflow_at, scale, 0x1p125F);
+    return if_less(amax, overflow_at, scale, two_to(e8m23::max_exponent - format::max_exponent));
   }
 
-  /// Stochastic rounding may take anything above 3 to 4.
+  /// Stochastic rounding may round up from anywhere in the last step.
   [[nodiscard]] FP4_HOST_DEVICE static constexpr scale_rule for_stochastic_rounding() noexcept {
-    return {0x1.800002p127F};
+    return {bit_cast<float>(e8m23::max_ordered - element_step + 1)};
   }
 };
 
 /// The squared error of elements `sizes`, given in multiples of `unit`, under another unit.
 FP4_MAY_CALL_HOST
-template <class Real, int N>
+template <class Format, class Real, int N>
 FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const Real& unit,
                                              const Real& other_unit) noexcept {
   const Real ratio = unit / greatest(other_unit, smallest_float);
@@ -228,8 +239,8 @@ FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const 
   for (int i = 0; i < N; i += 2) {
     const Real first = sizes[i] * ratio;
     const Real second = sizes[i + 1] * ratio;
-    const Real first_error = round_to<e2m1fn>(least(first, largest_code)) - first;
-    const Real second_error = round_to<e2m1fn>(least(second, largest_code)) - second;
+    const Real first_error = round_to<Format>(least(first, largest_of<Format>)) - first;
+    const Real second_error = round_to<Format>(least(second, largest_of<Format>)) - second;
     sums[0] = sums[0] + first_error * first_error;
     sums[1] = sums[1] + second_error * second_error;
   }
@@ -239,7 +250,7 @@ FP4_HOST_DEVICE constexpr Real squared_error(const array<Real, N>& sizes, const 
 /// `min_error`: the candidate with the least squared error, and the standard scale on a tie.
 FP4_MAY_CALL_HOST
 template <class Rule, class Real, int N>
-FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, array<Real, N>& magnitudes) noexcept {
+FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, array<Real, N> magnitudes) noexcept {
   const Real standard = rule.scale_for(amax);
   // Measured in the standard unit, and cut off far beyond saturation, no square overflows.
   const Real unit = greatest(rule.unit_for(standard), smallest_float);
@@ -247,18 +258,30 @@ FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, 
   for (int i = 0; i < N; ++i) magnitudes[i] = least(magnitudes[i] / unit, 0x1p20F);
 
   Real best = standard;
-  Real least_error = largest_float;
+  Real least_error = largest_of<e8m23>;
   Real candidate = standard;
   for (int i = 0; i <= Rule::candidates_above + (Rule::tries_below ? 1 : 0); ++i) {
     if constexpr (Rule::tries_below) {
       if (i > Rule::candidates_above) candidate = rule.below(standard);
     }
-    const Real error = squared_error(magnitudes, unit, rule.unit_for(candidate));
+    const Real error = squared_error<typename Rule::format>(magnitudes, unit, rule.unit_for(candidate));
     best = if_less(error, least_error, candidate, best);
     least_error = least(error, least_error);
     candidate = rule.above(candidate, amax);
   }
   return best;
+}
+
+/// The scale of a block. `magnitudes()` returns an array of those of its elements, which only a search asks for.
+FP4_MAY_CALL_HOST
+template <class Scheme, class Recipe, class Real, class Magnitudes>
+FP4_HOST_DEVICE constexpr Real choose_scale(const scale_rule<Scheme, Recipe>& rule, const Real& amax,
+                                            [[maybe_unused]] const Magnitudes& magnitudes) noexcept {
+  if constexpr (is_same<Recipe, recipe::min_error_t>) {
+    return search_scale(rule, amax, magnitudes());
+  } else {
+    return rule.scale_for(amax);
+  }
 }
 
 /// Completes a choice of scale. A block with NaN or infinity, or under a bad tensor scale, gets a NaN scale.

@@ -28,13 +28,9 @@ template <class To, class From, class Rounding>
     if constexpr (target::is_device && has_route<To, source, Rounding>) {
       if (!is_constant_evaluated()) return convert_on_device<ptx, To, source>(from, rounding);
     }
-#if defined(FP4_HAS_HOST_VECTORS)
+#if defined(FP4_GNU_HOST)
     if constexpr (plan_on_host<format_of<To>, format_of<source>, lanes, Rounding>().route != host_route::each_lane) {
-      if (!is_constant_evaluated()) return convert_on_host<To>(from, rounding);
-    } else if constexpr (is_lone_fp4<source> && is_same<format_of<To>, e8m23> && !has_lane_shifts) {
-      // SSE2's four lanes are too few for a vectorized loop to beat the table.
-      if (!is_constant_evaluated())
-        return reinterpret<To>(cast<vec<float, 2>>(from_bits<float4_e2m1fn_x2>(bits_of(from)))[0]);
+      if (!is_constant_evaluated()) return convert_on_host<To, source>(from, rounding);
     }
 #endif
     using to_lane = lane_t<format_of<To>>;

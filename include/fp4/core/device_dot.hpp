@@ -7,8 +7,8 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 
 /// Half and bfloat16 need no widening. Floats go two at a time, into one sum for even lanes and one for odd lanes.
-template <class Ops, class T, int N>
-FP4_HOST_DEVICE float dot_on_device(const vec<float4_e2m1fn, N>& codes, const vec<T, N>& x) noexcept {
+template <class Ops, class Element, class T, int N>
+FP4_HOST_DEVICE float dot_on_device(const vec<Element, N>& codes, const vec<T, N>& x) noexcept {
   using format = format_of<T>;
   const auto weights = convert_on_device<Ops, vec<lane_t<format>, N>>(codes);
   constexpr float empty_sum = -0.0F;  // adding to it changes nothing, not even the sign of a zero

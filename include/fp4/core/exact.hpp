@@ -8,26 +8,6 @@ namespace detail {
 
 enum class operation { add, subtract, multiply, divide };
 
-/// Hides a value from the optimizer, which then cannot fuse, reorder or approximate the operations around it.
-template <class Real>
-FP4_HOST_DEVICE void hide([[maybe_unused]] Real& value) noexcept {
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(_MSC_VER)
-#elif defined(__x86_64__)
-  asm volatile("" : "+x"(value));
-#elif defined(__aarch64__)
-  asm volatile("" : "+w"(value));
-#else
-  asm volatile("" : "+m"(value));
-#endif
-}
-
-template <class Bits>
-FP4_HOST_DEVICE void hide_bits([[maybe_unused]] Bits& bits) noexcept {
-#if defined(__clang__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-  asm("" : "+r"(bits));
-#endif
-}
-
 /// The bits of a float that may be subnormal. clang would turn a test of them for zero back into a float comparison,
 /// which flush-to-zero changes.
 FP4_HOST_DEVICE constexpr u32 exact_bits(float x) noexcept {

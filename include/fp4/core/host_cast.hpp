@@ -4,11 +4,11 @@
 
 #include "fp4/core/host_vectors.hpp"
 
-#if defined(FP4_HAS_HOST_VECTORS)
+#if defined(FP4_GNU_HOST)
 FP4_BEGIN_NAMESPACE
 namespace detail {
 
-/// The two values of each byte of codes.
+/// The two values of each byte of codes. A lone code is the first.
 template <class To, class Rounding>
 consteval auto tabulate_pairs() noexcept {
   constexpr auto values = parts_of_codes<uint_t<lane_bits<To>>, 16, To, Rounding>(0);
@@ -17,10 +17,10 @@ consteval auto tabulate_pairs() noexcept {
   return pairs;
 }
 
-template <class To, class Rounding>
+template <class To, class Rounding, int N>
 FP4_INLINE auto decode_by_table(const u8* from) noexcept {
   static constexpr auto pairs = tabulate_pairs<To, Rounding>();
-  return read_lanes<uint_t<smaller(2 * lane_bits<To>, 64)>, lane_bits<To> == 64 ? 2 : 1>(&pairs[*from]);
+  return read_lanes<uint_t<smaller(N * lane_bits<To>, 64)>, lane_bits<To> == 64 ? N : 1>(&pairs[*from]);
 }
 
 template <class Format>
@@ -44,6 +44,9 @@ template <class To, class From, int N, class Rounding>
 consteval host_plan plan_on_host() noexcept {
   using enum host_route;
   constexpr bool avx512 = host_vector_bytes == 64;
+  // SSE2's four lanes are too few for a vectorized loop over single codes to beat the table.
+  if (N == 1 && is_same<From, e2m1fn> && is_same<To, e8m23> && !has_lane_shifts && is_deterministic<Rounding>)
+    return {table, 1};
   if (!is_deterministic<Rounding> || is_same<To, From> || N == 1) return {each_lane, N};
   if (is_same<To, e2m1fn>) {
     const int step = fitting<N>(smaller(lane_bits<From>, 16), host_vector_bytes);
@@ -93,7 +96,7 @@ FP4_INLINE auto convert_to_register(const u8* first, int lane) noexcept {
   } else if constexpr (Plan.route == host_route::formula) {
     return decode_e2m1<To>(static_cast<u8>(*from >> lane % 2 * 4));
   } else if constexpr (Plan.route == host_route::table) {
-    return decode_by_table<To, Rounding>(from);
+    return decode_by_table<To, Rounding, N>(from);
   } else {
     return recode_lanes<To, From, Rounding, N>(from);
   }

@@ -2,35 +2,13 @@
 // conversions are used, so no FPU mode matters and nothing traps.
 #pragma once
 
+#include "fp4/arch/host.hpp"
 #include "fp4/core/scalar.hpp"
 
-#if defined(__GNUC__) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-#define FP4_HAS_HOST_VECTORS
+#if defined(FP4_GNU_HOST)
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
-
-// These are not inline variables, since they differ between files.
-#if defined(__AVX512BW__) && defined(__AVX512VL__)
-constexpr int host_vector_bytes = 64;
-#elif defined(__AVX2__)
-constexpr int host_vector_bytes = 32;
-#else
-constexpr int host_vector_bytes = 16;
-#endif
-/// Whether each lane can be shifted by its own count.
-#if defined(__AVX2__) || defined(__aarch64__)
-constexpr bool has_lane_shifts = true;
-#else
-constexpr bool has_lane_shifts = false;
-#endif
-
-/// Whether the compiler vectorizes a loop over short vecs as well as one over numbers, as g++ does with AVX-512.
-#if defined(__clang__)
-constexpr bool vectorizes_short_vecs = false;
-#else
-constexpr bool vectorizes_short_vecs = host_vector_bytes == 64;
-#endif
 
 /// `N` lanes as a GNU vector, but one lane as itself: that is the only form in which compilers vectorize it again.
 template <class Lane, int N>

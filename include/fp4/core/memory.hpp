@@ -1,7 +1,7 @@
 // Loading and storing a vec.
 #pragma once
 
-#include "fp4/core/ptx.hpp"
+#include "fp4/arch/ptx.hpp"
 #include "fp4/core/vec.hpp"
 
 FP4_BEGIN_NAMESPACE

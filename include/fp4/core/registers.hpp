@@ -1,7 +1,7 @@
 // Lanes as a GPU holds them: packed into 32-bit words. Seen as a vec, the compiler would take them apart.
 #pragma once
 
-#include "fp4/core/ptx.hpp"
+#include "fp4/arch/ptx.hpp"
 #include "fp4/core/vec.hpp"
 
 FP4_BEGIN_NAMESPACE

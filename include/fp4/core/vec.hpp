@@ -1,8 +1,8 @@
 // vec: a fixed number of lanes, meant for registers.
 #pragma once
 
+#include "fp4/arch/target.hpp"
 #include "fp4/core/minifloat.hpp"
-#include "fp4/detail/target.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {

@@ -9,11 +9,6 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-#if !defined(FP4_SIMD_X86) && !defined(FP4_SIMD_NEON)
-/// The portable loops never stream.
-inline void finish_streaming() noexcept {}
-#endif
-
 /// `call(tag)`, with the tag of the active set.
 template <class Call>
 FP4_INLINE auto dispatch(Call call) noexcept {
@@ -33,6 +28,4 @@ FP4_END_NAMESPACE
 
 #undef FP4_SIMD
 #undef FP4_SIMD_ENTRY
-#undef FP4_SIMD_NEON
-#undef FP4_SIMD_X86
 #undef FP4_X86_EXACT

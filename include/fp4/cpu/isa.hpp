@@ -3,16 +3,8 @@
 
 #include <atomic>
 
+#include "fp4/arch/cpu.hpp"
 #include "fp4/view/status.hpp"
-
-// The SIMD loops need GNU vector extensions. Define FP4_NO_SIMD to leave them, and the intrinsic headers, out.
-#if defined(__GNUC__) && !defined(FP4_NO_SIMD) && !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-#if defined(__x86_64__)
-#define FP4_SIMD_X86
-#elif defined(__aarch64__)
-#define FP4_SIMD_NEON
-#endif
-#endif
 
 FP4_BEGIN_NAMESPACE
 namespace cpu {
@@ -32,27 +24,18 @@ inline constexpr isa all_isas[] = {isa::portable, isa::avx2, isa::avx512, isa::n
 
 /// Whether this CPU can run the set, and this file was built with it.
 [[nodiscard]] static inline bool supports(isa set) noexcept {
-#if defined(FP4_SIMD_X86)
-  __builtin_cpu_init();  // for callers that run before the runtime's own constructor
-  if (set == isa::avx2)
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
-  if (set == isa::avx512) {
-    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
-           __builtin_cpu_supports("avx512vnni");
-  }
-#elif defined(FP4_SIMD_NEON)
-  if (set == isa::neon) return true;
-#endif
-  return set == isa::portable;
+  const detail::cpu_features has = detail::detect_cpu_features();
+  return set == isa::avx2     ? has.avx2
+         : set == isa::avx512 ? has.avx512
+         : set == isa::neon   ? has.neon
+                              : set == isa::portable;
 }
 
-[[nodiscard]] static inline isa best_isa() noexcept {
-  static const isa best = supports(isa::avx512) ? isa::avx512
-                          : supports(isa::avx2) ? isa::avx2
-                          : supports(isa::neon) ? isa::neon
-                                                : isa::portable;
-  return best;
+[[nodiscard]] FP4_NOINLINE static inline isa best_isa() noexcept {
+  return supports(isa::avx512) ? isa::avx512
+         : supports(isa::avx2) ? isa::avx2
+         : supports(isa::neon) ? isa::neon
+                               : isa::portable;
 }
 
 }  // namespace cpu
@@ -60,14 +43,18 @@ inline constexpr isa all_isas[] = {isa::portable, isa::avx2, isa::avx512, isa::n
 namespace detail {
 /// The set that `use_isa` named, or -1.
 inline std::atomic<int> chosen_isa{-1};
+/// The best set that this file has loops for, or -1 before its first operation.
+static std::atomic<int> detected_isa{-1};
 }  // namespace detail
 
 namespace cpu {
 
 /// The set in use: the best one, unless `use_isa` named another.
 [[nodiscard]] static inline isa active_isa() noexcept {
-  const int chosen = detail::chosen_isa.load(std::memory_order_relaxed);
-  return chosen < 0 ? best_isa() : static_cast<isa>(chosen);
+  int set = detail::chosen_isa.load(std::memory_order_relaxed);
+  if (set < 0) set = detail::detected_isa.load(std::memory_order_relaxed);
+  if (set < 0) detail::detected_isa.store(set = static_cast<int>(best_isa()), std::memory_order_relaxed);
+  return static_cast<isa>(set);
 }
 
 /// Makes the whole program use one set, for tests and benchmarks. Only `matvec`'s last bits depend on it.

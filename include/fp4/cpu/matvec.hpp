@@ -1,7 +1,11 @@
 // matvec on the CPU: block-scaled weights times a vector, or a few.
 #pragma once
 
-#include "fp4/cpu/blocks.hpp"
+#include <utility>
+
+#include "fp4/cpu/block_tiles.hpp"
+#include "fp4/view/operands.hpp"
+#include "fp4/view/scaled_checks.hpp"
 
 FP4_BEGIN_NAMESPACE
 
@@ -10,25 +14,27 @@ struct int8_activations_t {};
 inline constexpr int8_activations_t int8_activations{};
 
 namespace detail {
+
 namespace {
 
 /// Works through the columns in panels that fit the first-level cache, and the rows in bands whose sums fit the stack.
 template <class Scheme, bool Int8, int Batch>
 class matvec_worker {
-  static constexpr i64 panel_cols = Batch == 1 ? 8192 : 2048;
+  using code = element_t<Scheme>;
+  static constexpr i64 panel_cols = Batch == 1 ? elements_in<code>(4096) : 2048;
   static constexpr i64 band_rows = 1024;
   /// Rows that run together hide each other's latency.
   static constexpr int rows_at_once = Batch == 1 ? 4 : 2;
-  /// They lie 32 apart in a strip: each reads memory as one long stream, and their swizzled scales share cache lines.
+  /// They lie 32 apart in a strip: each reads memory as one long stream, and their tiled scales share cache lines.
   static constexpr i64 strip_rows = 32 * rows_at_once;
   static constexpr i64 panel_pitch = panel_cols + (rows_at_once - 1) * panel_granule;
   static_assert(panel_cols % panel_granule == 0);
-  /// Activations are multiplied by this first. Even the least float then times any code and NVFP4 block scale is a
+  /// Activations are multiplied by this first. Even the least float then times any code and e4m3 block scale is a
   /// multiple of the least float, so that nothing underflows on the way. What overflows instead is summed again.
   static constexpr float lift = 0x1p20F;
 
  public:
-  explicit matvec_worker(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights) noexcept : weights_(weights) {}
+  explicit matvec_worker(const const_tensor_view<Scheme>& weights) noexcept : weights_(weights) {}
 
   /// `in` and `out` have `Batch` rows at most.
   template <class In, class Out>
@@ -93,7 +99,7 @@ class matvec_worker {
       float* panel = panels_[b];
       const i64 given = b < in.extent(0) ? count : 0;
       if (given != 0) {
-        element_run<const lane> values(in, block_tile<Scheme>{b, 1, 0, count});
+        staged_values<const lane> values(matrix_of<const lane>(in), block_tile<Scheme>{{b, 0, 1, count}, false});
         dispatch([&](auto set) { widen_run<lane>(set, values.bytes(), panel, count, lift); });
       }
       std::memset(panel + given, 0, static_cast<u64>(padded - given) * sizeof(float));
@@ -103,12 +109,10 @@ class matvec_worker {
 
   void add_strip(i64 top, i64 rows, i64 left, i64 count, double (*totals)[Batch]) noexcept {
     const auto grid = weights_.grid();
-    const i64 pitch = weights_.qdata().stride(0);
-    const i64 step = weights_.qdata().stride(1);
-    const auto corner = start_of<const float4_e2m1fn>(weights_.qdata()) + (top * pitch + left * step);
+    const auto codes = matrix_of<const code>(weights_.qdata()).part({top, left, rows, count});
     const i64 first_block = left / Scheme::block_size;
-    const bool swizzled = grid.layout == scale_layout::swizzled;
-    const bool stages_scales = swizzled && grid.first_block % 4 != 0;
+    const scale_tile layout = tile_of(grid.layout);
+    const bool stages_scales = layout.is_padded() && grid.first_block % scale_group != 0;
 
     // The rows in the order in which they run. The last fills any idle places.
     const i64 spacing = divide_up(rows, rows_at_once);
@@ -116,31 +120,32 @@ class matvec_worker {
     weight_row in_order[strip_rows];
     for (int r = 0; r < rows_at_once; ++r) {
       for (i64 i = 0; i < spacing; ++i) {
-        in_order[i * rows_at_once + r] = {(corner + row_at(i, r) * pitch).bytes,
+        in_order[i * rows_at_once + r] = {codes.at(row_at(i, r), 0).bytes,
                                           reinterpret_cast<const u8*>(&grid(top + row_at(i, r), first_block))};
       }
     }
 
     // The stages hold only the rows that run together.
-    const bool stages_any = stages_scales || step != 1 || corner.is_mid_byte() || pitch % 2 != 0;
+    const bool stages_any = stages_scales || !codes.rows_start_on_bytes();
     const i64 turns_at_once = stages_any ? 1 : spacing;
     float sums[strip_rows * Batch];
     for (i64 i = 0; i < spacing; i += turns_at_once) {
       weight_row* const own = in_order + i * rows_at_once;
       for (int r = 0; stages_any && r < rows_at_once; ++r) {
-        if (const auto first = corner + row_at(i, r) * pitch; first.is_mid_byte() || step != 1) {
-          copy_plane(first, staged_codes_[r].template start<float4_e2m1fn>(), {count, {step, 1, 0}}, {});
+        if (const auto row = codes.part({row_at(i, r), 0, 1, count}); !row.rows_start_on_bytes()) {
+          using lane = opaque_t<code>;
+          copy_tile<false>(row.template as<const lane>(), staged_codes_[r].template matrix<lane>(1, count, 0));
           own[r].codes = staged_codes_[r].bytes;
         }
         if (stages_scales) {
-          move_scales<false>(grid, top + row_at(i, r), first_block, block_count<Scheme>(count),
-                             staged_scales_[r].bytes);
+          copy_scales(grid, {top + row_at(i, r), first_block, 1, block_count<Scheme>(count)}, staged_scales_[r].bytes,
+                      0);
           own[r].scales = staged_scales_[r].bytes;
         }
       }
       all_finite_ &= dispatch([&](auto set) {
         return dot_rows<Scheme, Int8, rows_at_once, Batch>(
-            set, own, turns_at_once * rows_at_once, swizzled && !stages_scales ? swizzled_scale_step : 4, panels_[0],
+            set, own, turns_at_once * rows_at_once, stages_scales ? scale_group : layout.group_step(), panels_[0],
             panel_pitch, count, sums + i * rows_at_once * Batch);
       });
     }
@@ -152,45 +157,44 @@ class matvec_worker {
   }
 
   alignas(cache_line) float panels_[Batch][panel_pitch];
-  stage<panel_cols / 2> staged_codes_[rows_at_once];
+  stage<bytes_of<code>(panel_cols)> staged_codes_[rows_at_once];
   stage<panel_cols / Scheme::block_size> staged_scales_[rows_at_once];
   double sums_[band_rows][Batch];
   bool all_finite_ = true;
   const void* last_not_finite_ = nullptr;  // spares looking through a vector again for each row
-  const scaled_view<Scheme, const float4_e2m1fn, 2>& weights_;
+  const const_tensor_view<Scheme>& weights_;
 };
 
 /// Out of line, so that only one worker is on the stack at a time.
 template <bool Int8, int Batch, class Scheme, class In, class Out>
-FP4_NOINLINE void multiply_rows(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in,
+FP4_NOINLINE void multiply_rows(const const_tensor_view<Scheme>& weights, const view<In, 2>& in,
                                 const view<Out, 2>& out, i64 begin, i64 end) noexcept {
   matvec_worker<Scheme, Int8, Batch>(weights).multiply(in, out, begin, end);
 }
 
 template <bool Int8, class Scheme, class In, class Out>
-void multiply_batch(const scaled_view<Scheme, const float4_e2m1fn, 2>& weights, const view<In, 2>& in,
-                    const view<Out, 2>& out) noexcept {
+void multiply_batch(const const_tensor_view<Scheme>& weights, const view<In, 2>& in, const view<Out, 2>& out) noexcept {
   constexpr i64 wide_batch = 4;
   const i64 batch = in.extent(0);
   [[maybe_unused]] const default_fpu_modes modes;
-  split_among_threads(
-      weights.rows(), 16, capped_product(weights.qdata().size(), batch), ranges::independent, [&](i64 begin, i64 end) {
-        for (i64 b = 0; b < batch;) {
-          // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
-          const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
-          if (next - b == 1) {
-            multiply_rows<Int8, 1>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
-          } else {
-            multiply_rows<Int8, wide_batch>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
-          }
-          b = next;
-        }
-      });
+  split_among_threads(weights.rows(), 16, capped_product(weights.qdata().size(), batch), [&](i64 begin, i64 end) {
+    for (i64 b = 0; b < batch;) {
+      // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
+      const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
+      if (next - b == 1) {
+        multiply_rows<Int8, 1, Scheme>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
+      } else {
+        multiply_rows<Int8, wide_batch, Scheme>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
+      }
+      b = next;
+    }
+  });
 }
 
 template <bool Int8, class Scheme, class Element, class In, class Out, int Rank>
 status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
                       const view<Out, Rank>& out) noexcept {
+  static_assert(!Int8 || is_packed<Element>, "int8_activations needs FP4 weights, which 8-bit integers can hold");
   const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights.tensor_scales()));
   if (!checked.ok() || out.empty()) return checked;
   return for_each_batch(view<const In, Rank>(in), out, [&](const auto& vectors, const auto& results) {
@@ -204,17 +208,15 @@ status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view
 
 /// result = weights * in, straight from the stored layout. `in` and `result` hold float, half or bfloat16, and are
 /// vectors, or batches of them in any leading dimensions. A NaN block makes its row's result NaN.
-template <class Scheme, class Element, class In, class Out, int Rank>
-static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
-                     const view<Out, Rank>& result) noexcept {
-  return detail::checked_matvec<false>(weights, in, result);
-}
-
-/// The faster form, which first rounds each block of `in` to multiples of 1/127 of its largest magnitude.
-template <class Scheme, class Element, class In, class Out, int Rank>
-static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
-                     const view<Out, Rank>& result, int8_activations_t /*form*/) noexcept {
-  return detail::checked_matvec<true>(weights, in, result);
+///
+/// The option `int8_activations` first rounds each block of `in` to multiples of 1/127 of its largest magnitude.
+template <detail::tensor_operand Weights, detail::array_operand In, detail::array_operand Result, class... Options>
+static FP4_INLINE status matvec(const Weights& weights, const In& in, Result&& result,
+                                const Options&... /*options*/) noexcept {
+  using namespace detail;
+  constexpr bool int8 = is_one_of<int8_activations_t, Options...>;
+  static_assert(sizeof...(Options) == (int8 ? 1 : 0), "the only option of matvec is fp4::int8_activations");
+  return checked_matvec<int8>(tensor_of(weights), view_of(in), view_of(std::forward<Result>(result)));
 }
 
 FP4_END_NAMESPACE

@@ -1,7 +1,7 @@
 // Splitting a large operation among OpenMP's threads, if the build has them.
 #pragma once
 
-#include "fp4/cpu/fpu.hpp"
+#include "fp4/arch/fpu.hpp"
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -23,35 +23,27 @@ const pid_t starting_process = getpid();
 [[maybe_unused]] inline bool is_forked() noexcept { return false; }
 #endif
 
-/// Whether the ranges next to each other may write the two halves of one byte.
-enum class ranges { independent, share_bytes };
-
 /// Calls `body(begin, end)` for ranges that cover 0 to `extent` and start at multiples of `granule`. `element_count`
-/// is the work in all of them. Ranges that may share a byte, the last and the first among them, never run together.
-/// Other threads get the default FPU modes; the caller sees to its own.
+/// is the work in all of them. Other threads get the default FPU modes; the caller sees to its own.
 ///
 /// Out of line, or the stages in `body` could join the user's frame and stay on the stack under their next call.
 template <class Body>
 FP4_NOINLINE void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, [[maybe_unused]] i64 element_count,
-                                      [[maybe_unused]] ranges kind, Body body) {
+                                      const Body& body) {
 #if defined(_OPENMP)
   constexpr i64 least_per_thread = 1 << 19;  // tens of microseconds, against a few to wake a thread
   if (element_count >= 2 * least_per_thread && omp_in_parallel() == 0 && !is_forked()) {
-    const i64 phases = kind == ranges::share_bytes ? 2 : 1;
     const i64 granules = extent / granule;
-    const auto threads = static_cast<int>(
-        smaller<i64>(omp_get_max_threads(), smaller(element_count / least_per_thread, granules / phases)));
-    const i64 count = threads * phases;
+    const auto threads =
+        static_cast<int>(smaller<i64>(omp_get_max_threads(), smaller(element_count / least_per_thread, granules)));
     const auto boundary = [&](i64 i) {
-      return i == count ? extent : (granules / count * i + smaller(i, granules % count)) * granule;
+      return i == threads ? extent : (granules / threads * i + smaller(i, granules % threads)) * granule;
     };
     if (threads > 1) {
-      for (i64 phase = 0; phase < phases; ++phase) {
 #pragma omp parallel for num_threads(threads) schedule(static)
-        for (int thread = 0; thread < threads; ++thread) {
-          [[maybe_unused]] const default_fpu_modes modes;
-          body(boundary(thread * phases + phase), boundary(thread * phases + phase + 1));
-        }
+      for (int thread = 0; thread < threads; ++thread) {
+        [[maybe_unused]] const default_fpu_modes modes;
+        body(boundary(thread), boundary(thread + 1));
       }
       return;
     }

@@ -1,7 +1,7 @@
-// The loops of cpu/contract.hpp in plain C++. They call the definitions, so they are the yardstick for the SIMD ones.
+// The loops of cpu/loops.hpp in plain C++. They call the definitions, so they are the yardstick for the SIMD ones.
 #pragma once
 
-#include "fp4/cpu/contract.hpp"
+#include "fp4/cpu/loops.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -9,6 +9,16 @@ namespace {
 namespace portable {
 
 struct tag {};
+
+/// `memcpy` of at most `Most` bytes. The usual count is a constant, so that it needs no call.
+template <i64 Most>
+FP4_INLINE void copy_up_to(void* target, const void* source, i64 byte_count) noexcept {
+  if (byte_count == Most) {
+    memcpy(target, source, Most);
+  } else {
+    memcpy(target, source, static_cast<u64>(byte_count));
+  }
+}
 
 template <int N, class Op>
 FP4_INLINE void convert_step(const Op& op, const u8* source, u8* target, counter at) noexcept {
@@ -57,11 +67,11 @@ FP4_INLINE void transpose_words(array<u32, 8>& rows) noexcept {
 }
 
 template <class T>
-void transpose_tile(tag, const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
+void transpose_square(tag, const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   constexpr int side = is_packed<T> ? 8 : 1;
   using piece = vec<conditional_t<is_packed<T>, u32, T>, 1>;
-  for (i64 row = 0; row < tile_side<T>; row += side) {
-    for (i64 col = 0; col < tile_side<T>; col += side) {
+  for (i64 row = 0; row < line_elements<T>; row += side) {
+    for (i64 col = 0; col < line_elements<T>; col += side) {
       array<typename piece::value_type, side> square{};
       FP4_ALWAYS_UNROLL
       for (int i = 0; i < side; ++i) square[i] = load<piece>(source + (col + i) * source_pitch + bytes_of<T>(row))[0];
@@ -72,118 +82,108 @@ void transpose_tile(tag, const u8* source, i64 source_pitch, u8* target, i64 tar
   }
 }
 
-/// Copies `count` elements, which is above 0, with any step between them.
-template <class T>
-FP4_INLINE void copy_each(const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
-  const auto copy = [=](i64 i) {
-    memcpy(target + i * target_step * size_of<T>, source + i * source_step * size_of<T>, sizeof(T));
-  };
-  for (i64 i = 0; i + 1 < count; i += 2) {
-    copy(i);
-    copy(i + 1);
-  }
-  copy(count - 1);
-}
-
-template <class T>
-void gather_run(tag, const u8* source, i64 hop, u8* target, i64 count) noexcept {
-  copy_each<T>(source, hop, target, 1, count);
-}
-
-template <class T>
-void interleave_rows(tag, const u8* source, i64 pitch, i64 rows, u8* target, i64 cols) noexcept {
-  for (i64 left = 0; left < cols; left += rows_in_band) {
-    for (i64 row = 0; row < rows; ++row) {
-      copy_each<T>(source + row * pitch + bytes_of<T>(left), 1, target + bytes_of<T>(left * rows + row), rows,
-                   smaller(rows_in_band, cols - left));
-    }
-  }
-}
-
 template <class T>
 bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic /*hint*/) noexcept {
   using format = format_of<T>;
   bits_t<format> largest = 0;
   for (i64 i = 0; i < count; ++i) {
-    const auto size = magnitude_of<format>(bits_of((place<const T>{source, 0} + i).read()));
+    const auto size = magnitude_of<format>(bits_of((place<const T>{source} + i).read()));
     largest = is_finite<format>(size) ? larger(largest, size) : largest;
   }
   return largest;
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
-void quantize_run(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source, u8* codes,
-                  u8* scales, i64 count, i64 index, traffic /*hint*/) noexcept {
+FP4_NOINLINE void quantize_run(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
+                               u8* codes, u8* scales, i64 count, i64 index, traffic /*hint*/) noexcept {
+  using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
   const block_quantizer<Scheme, Recipe> quantizer(rule);
   for (i64 i = 0; i < count; i += size) {
-    const auto result = quantizer(load_partial<vec<T, size>>(source + bytes_of<T>(i), count - i),
-                                  rounding_at<size>(rounding, index + i));
-    store_partial(codes + i / 2, result.codes, count - i + count % 2);
+    const i64 own = smaller<i64>(size, count - i);
+    vec<T, size> values{};
+    copy_up_to<sizeof values>(&values, source + bytes_of<T>(i), bytes_of<T>(own));
+    const block<Scheme> result = quantizer(values, rounding_at<size>(rounding, index + i));
+    copy_up_to<sizeof result.codes>(codes + bytes_of<code>(i), &result.codes, bytes_of<code>(own));
     scales[i / size] = bits_of(result.scale);
   }
 }
 
+/// A block of FP4 has only eight magnitudes, and but for NaN a sign changes only the sign.
+template <class T, int N>
+FP4_INLINE vec<T, N> decode_by_magnitudes(const vec<float4_e2m1fn, N>& codes, float unit) noexcept {
+  using format = format_of<T>;
+  const auto magnitudes = decode_block<T>(from_bits<float4_e2m1fn_x8>(0x76543210), unit);
+  array<bits_t<format>, 16> table{};
+  FP4_ALWAYS_UNROLL
+  for (int code = 0; code < 8; ++code) {
+    table[code] = bits_of(magnitudes[code]);
+    table[code + 8] = is_nan<format>(table[code]) ? table[code] : table[code] ^ format::sign_mask;
+  }
+  const auto pairs = reinterpret<array<u8, N / 2>>(codes);
+  array<bits_t<format>, N> values;
+  for (int i = 0; i < N / 2; ++i) {
+    values[2 * i] = table[pairs[i] & 15];
+    values[2 * i + 1] = table[pairs[i] >> 4];
+  }
+  return reinterpret<vec<T, N>>(values);
+}
+
 template <class T, class Scheme>
-void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count,
-                    traffic /*hint*/) noexcept {
+FP4_NOINLINE void dequantize_run(tag, const u8* codes, const u8* scales, tensor_scale global, u8* target, i64 count,
+                                 traffic /*hint*/) noexcept {
+  using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
   for (i64 i = 0; i < count; i += size) {
+    const i64 own = smaller<i64>(size, count - i);
     const float unit = unit_of(from_bits<typename Scheme::scale_type>(scales[i / size]), global);
-    // A block has only eight magnitudes, and but for NaN a sign changes only the sign.
-    using format = format_of<T>;
-    const auto magnitudes = decode_block<T>(from_bits<float4_e2m1fn_x8>(0x76543210), unit);
-    array<bits_t<format>, 16> values{};
-    FP4_ALWAYS_UNROLL
-    for (int code = 0; code < 8; ++code) {
-      values[code] = bits_of(magnitudes[code]);
-      values[code + 8] = is_nan<format>(values[code]) ? values[code] : values[code] ^ format::sign_mask;
+    vec<code, size> stored{};
+    copy_up_to<sizeof stored>(&stored, codes + bytes_of<code>(i), bytes_of<code>(own));
+    vec<T, size> values;
+    if constexpr (is_packed<code>) {
+      values = decode_by_magnitudes<T>(stored, unit);
+    } else {
+      values = decode_block<T>(stored, unit);
     }
-    const place<bits_t<format>> out{target + bytes_of<T>(i), 0};
-    const i64 last = smaller<i64>(size, count - i) - 1;
-    for (i64 j = 0; j < last; j += 2) {
-      const u8 pair = codes[(i + j) / 2];
-      (out + j).write(values[pair & 15]);
-      (out + (j + 1)).write(values[pair >> 4]);
-    }
-    (out + last).write(values[codes[(i + last) / 2] >> last % 2 * 4 & 15]);
+    copy_up_to<sizeof values>(target + bytes_of<T>(i), &values, bytes_of<T>(own));
   }
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
-void quantize_columns(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding,
-                      const column_blocks<const u8, u8>& blocks, counter at, traffic /*hint*/) noexcept {
-  for (i64 i = 0; i < blocks.count; ++i) {
-    vec<T, Scheme::block_size> values{};
-    vec<float4_e2m1fn, Scheme::block_size> codes{};
-    for (int row = 0; row < blocks.rows; ++row)
-      values[row] = (place<const T>{blocks.values + row * blocks.pitch, 0} + i).read();
-    quantize_run<T>({}, rule, rounding, reinterpret_cast<const u8*>(&values), reinterpret_cast<u8*>(&codes),
-                    blocks.scales + i, values.size(), (at + i).index, {});
-    for (int row = 0; row < blocks.rows; ++row)
-      (place<float4_e2m1fn>{blocks.codes, 0} + (row * column_capacity + i)).write(codes[row]);
+FP4_NOINLINE void quantize_columns(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding,
+                                   const column_tile<const u8, u8>& tile, counter at, traffic /*hint*/) noexcept {
+  using code = element_t<Scheme>;
+  for (i64 row = 0; row < tile.rows; ++row) {
+    u8 values[bytes_of<T>(column_tile_cols<Scheme>)];
+    u8 codes[cache_line];
+    for (i64 col = 0; col < tile.cols; ++col)
+      memcpy(values + bytes_of<T>(col), tile.values + col * tile.pitch + bytes_of<T>(row), sizeof(T));
+    quantize_run<T>({}, rule, rounding, values, codes, tile.scales + row * column_tile_blocks<Scheme>, tile.cols,
+                    (at + row).index, {});
+    for (i64 col = 0; col < tile.cols; ++col)
+      (place<code>{tile.codes} + (col * column_tile_rows + row)).write((place<const code>{codes} + col).read());
   }
 }
 
 template <class T, class Scheme>
-void dequantize_columns(tag, tensor_scale global, const column_blocks<u8, const u8>& blocks,
-                        traffic /*hint*/) noexcept {
-  for (i64 i = 0; i < blocks.count; ++i) {
-    vec<float4_e2m1fn, Scheme::block_size> codes{};
-    vec<T, Scheme::block_size> values{};
-    for (int row = 0; row < blocks.rows; ++row)
-      codes.set(row, (place<const float4_e2m1fn>{blocks.codes, 0} + (row * column_capacity + i)).read());
-    dequantize_run<T, Scheme>({}, reinterpret_cast<const u8*>(&codes), blocks.scales + i, global,
-                              reinterpret_cast<u8*>(&values), values.size(), {});
-    for (int row = 0; row < blocks.rows; ++row)
-      (place<T>{blocks.values + row * blocks.pitch, 0} + i).write(values[row]);
+FP4_NOINLINE void dequantize_columns(tag, tensor_scale global, const column_tile<u8, const u8>& tile,
+                                     traffic /*hint*/) noexcept {
+  using code = element_t<Scheme>;
+  for (i64 row = 0; row < tile.rows; ++row) {
+    u8 values[bytes_of<T>(column_tile_cols<Scheme>)];
+    u8 codes[cache_line]{};
+    for (i64 col = 0; col < tile.cols; ++col)
+      (place<code>{codes} + col).write((place<const code>{tile.codes} + (col * column_tile_rows + row)).read());
+    dequantize_run<T, Scheme>({}, codes, tile.scales + row * column_tile_blocks<Scheme>, global, values, tile.cols, {});
+    for (i64 col = 0; col < tile.cols; ++col)
+      memcpy(tile.values + col * tile.pitch + bytes_of<T>(row), values + bytes_of<T>(col), sizeof(T));
   }
 }
 
 template <class T>
 void widen_run(tag, const u8* source, float* panel, i64 count, float factor) noexcept {
   for (i64 i = 0; i < count; ++i)
-    panel[i] = operate<operation::multiply>(cast<float>((place<const T>{source, 0} + i).read()), factor);
+    panel[i] = operate<operation::multiply>(cast<float>((place<const T>{source} + i).read()), factor);
 }
 
 template <class Scheme, bool Int8, int Rows>
@@ -199,14 +199,15 @@ void prepare_panel(tag, float* panel, i64 count) noexcept {
 template <class Scheme, bool Int8, int Rows, int Batch>
 bool dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels, i64 panel_pitch,
               i64 count, float* totals) noexcept {
+  using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
   bool finite = true;
   for (i64 i = 0; i < row_count * Batch; ++i) {
     const weight_row row = rows[i / Batch];
     double sum = 0;
     for (i64 k = 0; k * size < count; ++k) {
-      const auto codes = load_partial<vec<float4_e2m1fn, size>>(row.codes + k * size / 2, count - k * size);
-      const auto scale = from_bits<typename Scheme::scale_type>(row.scales[k / 4 * scale_step + k % 4]);
+      const auto codes = load_partial<vec<code, size>>(row.codes + bytes_of<code>(k * size), count - k * size);
+      const auto scale = from_bits<typename Scheme::scale_type>(row.scale(k, scale_step));
       sum += dot_block(codes, scale, unit_tensor_scale(),
                        load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
     }

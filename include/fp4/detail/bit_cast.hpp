@@ -38,7 +38,12 @@ FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
 #if defined(__CUDA_ARCH__)
   // nvcc's builtin takes 8 bytes through a 64-bit integer, which it builds lane by lane.
   if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {
-    if (!is_constant_evaluated()) return copy_bits<To>(from);
+    if (!is_constant_evaluated()) {
+      const From local = from;  // whose alignment it knows
+      To to;
+      memcpy(static_cast<void*>(&to), &local, sizeof to);
+      return to;
+    }
   }
 #endif
   if constexpr (constexpr int count = items_with_union<From>; count != 0) {

@@ -46,7 +46,11 @@
 #endif
 
 /// Marks a rarely taken path, which stays out of line and private to its file.
+#if defined(__CUDACC__) || defined(_MSC_VER)
 #define FP4_COLD [[maybe_unused]] FP4_ANY_TARGET FP4_NOINLINE static
+#else
+#define FP4_COLD [[maybe_unused, gnu::cold]] FP4_ANY_TARGET FP4_NOINLINE static
+#endif
 
 // FP4_UNROLL precedes a loop over lanes, which stay in registers only if every index is a constant. FP4_KEEP_LOOP
 // precedes one on a cold path, where short code matters more.

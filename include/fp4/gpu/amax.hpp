@@ -1,11 +1,8 @@
-// Finding the tensor scales of a dynamic quantize.
-//
-// With no memory of its own, it keeps each matrix's amax where its tensor scale belongs. The kernel that writes the
-// blocks reads it from there, and a last one turns it into the scale.
+// The largest finite magnitude of each matrix in device memory.
 #pragma once
 
 #include "fp4/block/quantize.hpp"
-#include "fp4/gpu/teams.hpp"
+#include "fp4/gpu/traversal.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 FP4_BEGIN_NAMESPACE
@@ -13,7 +10,7 @@ namespace detail {
 namespace {
 
 template <class T, int N>
-__device__ FP4_INLINE u32 finite_amax_bits(const vec<T, N>& x) noexcept {
+FP4_DEVICE u32 finite_amax_bits(const vec<T, N>& x) noexcept {
   u32 largest = bits_of(amax(x));
   if (is_finite<e8m23>(largest)) return largest;
   largest = 0;
@@ -26,66 +23,41 @@ __device__ FP4_INLINE u32 finite_amax_bits(const vec<T, N>& x) noexcept {
 }
 
 template <class T>
-__global__ void __launch_bounds__(cta_threads)
-    find_amax(place<const T> source, const chunked_rows<chunk_lanes<T>, 2> rows, i64 matrix_stride,
-              tensor_scale* results) {
+FP4_KERNEL(cta_threads)
+find_amax(place<const T> source, const row_tiles<chunk_lanes<T>, 2> rows, i64 matrix_stride, u32* results) {
   constexpr int n = chunk_lanes<T>;
   const i64 stride = rows.path.axes[0].step.source;
   u32 largest = 0;
-  rows.for_each_segment([&](const offsets& at, i64 column) {
-    const place<const T> row = source + (blockIdx.y * matrix_stride + at.source);
-    const auto x = rows.fetch(row, column - lead_of<n>(row), stride).chunks();
-    largest = larger(largest, finite_amax_bits(reinterpret<vec<T, n * chunks_per_thread>>(x)));
+  rows.for_each_tile([&](const offsets& at, i64 column) {
+    const place<const T> row = source + (grid_row() * matrix_stride + at.source);
+    const auto x = rows.fetch(row, column - lead_of<n>(row), stride).pieces();
+    largest = larger(largest, finite_amax_bits(reinterpret<vec<T, n * pieces_per_thread>>(x)));
   });
 
-  __shared__ u32 by_warp[cta_warps];
+  FP4_SHARED u32 by_warp[cta_warps];
   for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
-    largest = larger(largest, __shfl_xor_sync(whole_warp, largest, distance));
+    largest = larger(largest, warp::shuffle_xor(largest, distance));
   if (lane_in_warp() == 0) by_warp[warp_in_cta()] = largest;
-  __syncthreads();
+  sync_cta();
   if (thread_in_cta() != 0) return;
   for (const u32 other : by_warp) largest = larger(largest, other);
-  atomicMax(reinterpret_cast<u32*>(results + blockIdx.y), largest);
+  atomic_max(results + grid_row(), largest);
 }
 
-template <class Scheme, class Recipe>
-__device__ FP4_INLINE block_quantizer<Scheme, Recipe> quantizer_for(const tensor_scale* stored, i64 matrix,
-                                                                    bool holds_amax) noexcept {
-  using quantizer = block_quantizer<Scheme, Recipe>;
-  if constexpr (Scheme::has_tensor_scale) {
-    return holds_amax ? quantizer::from_amax(stored[matrix].multiplier()) : quantizer(stored[matrix]);
-  } else {
-    return {};
-  }
-}
-
-template <class Recipe>
-__global__ void __launch_bounds__(cta_threads) amax_to_tensor_scale(tensor_scale* stored, i64 count) {
-  if (thread_in_grid() < count)
-    stored[thread_in_grid()] = quantizer_for<nvfp4, Recipe>(stored, thread_in_grid(), true).scale();
-}
-
-template <class Recipe>
-status launch_tensor_scales(tensor_scale* stored, i64 count, cudaStream_t stream) noexcept {
-  return launch(amax_to_tensor_scale<Recipe>, grid_for(divide_up(count, cta_threads)), cta_threads, stream, stored,
-                count);
-}
-
+/// `results` gets the bits of a float for each matrix, of which there are no more than a grid has rows.
 template <class T>
-status launch_amax(const view<const T, 3>& source, tensor_scale* results, cudaStream_t stream) noexcept {
+status launch_amax(const view<const T, 3>& source, u32* results, stream_t stream) noexcept {
   using lane = lane_t<format_of<T>>;
-  const status cleared =
-      status_of(cudaMemsetAsync(results, 0, static_cast<u64>(source.extent(0)) * sizeof *results, stream));
+  const status cleared = status_of(enqueue_fill(results, 0, bytes_of<u32>(source.extent(0)), stream));
   if (!cleared.ok() || source.empty()) return cleared;
-  constexpr unsigned max_ctas = 2048;  // each ends with an atomic on one word
-  constexpr int n = chunk_lanes<lane>;
+  constexpr i64 max_ctas = 2048;  // each ends with an atomic on one word
   const place<const lane> start = start_of<const lane>(source);
   const walk<2> path = make_walk(source[0], source[0], false);
   const int lead =
-      largest_lead<32>(start + path.start.source, outer_strides(path, &offsets::source) | source.stride(0));
-  const chunked_rows<n, 2> rows(path, lead / nibbles_of<lane>);
-  return launch(find_amax<lane>, grid_of(smaller(rows.ctas(), max_ctas), source.extent(0)), cta_threads, stream, start,
-                rows, source.stride(0), results);
+      largest_lead<widest_chunk>(start + path.start.source, outer_strides(path, &offsets::source) | source.stride(0));
+  const row_tiles<chunk_lanes<lane>, 2> rows(path, lead / element_bits<lane>);
+  return launch(find_amax<lane>, {smaller(rows.ctas(), max_ctas), source.extent(0)}, stream, start, rows,
+                source.stride(0), results);
 }
 
 }  // namespace

@@ -1,7 +1,11 @@
-// The kernels of element-wise operations for contiguous target rows and for any strides, and the choice of a kernel.
+// convert, copy, fill and trunc of arrays in device memory.
+//
+// Launchers do what their namesakes on the CPU do, on a stream. None allocates or synchronizes, so all can be captured
+// in a graph. A status tells of bad arguments, in which case nothing was launched, or of a failed launch.
 #pragma once
 
 #include "fp4/gpu/transpose.hpp"
+#include "fp4/view/checks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 FP4_BEGIN_NAMESPACE
@@ -20,14 +24,14 @@ struct elementwise_job {
   template <int N>
   [[nodiscard]] int target_lead() const noexcept {
     using to = Op::to;
-    return largest_lead<2 * alignof(vec<to, N>)>(target + path.start.target, outer_strides(path, &offsets::target)) /
-           nibbles_of<to>;
+    return largest_lead<chunk_bits<to, N>>(target + path.start.target, outer_strides(path, &offsets::target)) /
+           element_bits<to>;
   }
 };
 
 template <class Op, int Capacity>
-__global__ void __launch_bounds__(cta_threads)
-    apply_to_each_element(const elementwise_job<Op, Capacity> job, nibbles which) {
+FP4_KERNEL(cta_threads)
+apply_to_each_element(const elementwise_job<Op, Capacity> job, nibbles which) {
   for (i64 i = thread_in_grid(); i < job.path.count_from(0); i += threads_in_grid()) {
     const offsets at = job.path.position(0, i);
     if (is_among(job.target + at.target, which))
@@ -35,54 +39,54 @@ __global__ void __launch_bounds__(cta_threads)
   }
 }
 
-/// A chunk is 128 bits of the wider side.
+/// A piece is a widest chunk of the wider side.
 template <class Op>
 inline constexpr int lanes_for = smaller(chunk_lanes<typename Op::from>, chunk_lanes<typename Op::to>);
 
-/// Chunks are aligned in the target. The launch bound keeps the ends of rows from costing the rest its occupancy.
+/// Pieces are aligned in the target. The launch bound keeps the ends of rows from costing the rest its occupancy.
 template <class Op, int Capacity>
-__global__ void __launch_bounds__(cta_threads, 4)
-    apply_to_rows(const elementwise_job<Op, Capacity> job, const chunked_rows<lanes_for<Op>, Capacity> rows) {
+FP4_KERNEL(cta_threads, 4)
+apply_to_rows(const elementwise_job<Op, Capacity> job, const row_tiles<lanes_for<Op>, Capacity> rows) {
   using to = Op::to;
   constexpr int n = lanes_for<Op>;
   const axis inner = rows.path.axes[0];
-  rows.for_each_segment([&](const offsets& row, i64 column) {
+  rows.for_each_tile([&](const offsets& row, i64 column) {
     const place<to> target = job.target + row.target;
     const i64 first = column - lead_of<n>(target);
-    const auto x = rows.fetch(job.source + row.source, first, inner.step.source).chunks();
-    auto out = spot<to>::in_row(target, first, inner.extent);
+    const auto x = rows.fetch(job.source + row.source, first, inner.step.source).pieces();
+    auto out = row_position<to>::in_row(target, first, inner.extent);
     if (job.leaves_dangling) out.leave_dangling();
     const counter index = counter{row.index, inner.step.index} + first;
-    array<unit<n * nibbles_of<to>>, chunks_per_thread> y;
+    array<chunk<chunk_bits<to, n>>, pieces_per_thread> y;
     FP4_UNROLL
-    for (int i = 0; i < chunks_per_thread; ++i)
-      y[i] = reinterpret<unit<n * nibbles_of<to>>>(job.op(x[i], index + i * rows.spacing()));
-    store_units(out.template aligned_units<n * nibbles_of<to>>(), rows.spacing() * nibbles_of<to>, y);
+    for (int i = 0; i < pieces_per_thread; ++i)
+      y[i] = reinterpret<chunk<chunk_bits<to, n>>>(job.op(x[i], index + i * rows.spacing()));
+    out.template aligned_chunks<chunk_bits<to, n>>().store_all(rows.spacing() * element_bits<to>, y);
   });
 }
 
 template <class Op, int Capacity>
-status launch_each_element(const elementwise_job<Op, Capacity>& job, nibbles which, cudaStream_t stream) noexcept {
-  return launch(apply_to_each_element<Op, Capacity>, grid_for(divide_up(job.path.count_from(0), cta_threads)),
-                cta_threads, stream, job, which);
+status launch_each_element(const elementwise_job<Op, Capacity>& job, nibbles which, stream_t stream) noexcept {
+  return launch(apply_to_each_element<Op, Capacity>, {divide_up(job.path.count_from(0), cta_threads)}, stream, job,
+                which);
 }
 
 /// For a target that is contiguous along axis 0.
 template <class Op, int Rank, int Capacity>
-status launch_rows(elementwise_job<Op, Capacity> job, cudaStream_t stream) noexcept {
+status launch_rows(elementwise_job<Op, Capacity> job, stream_t stream) noexcept {
   if constexpr (Rank > 1 && !is_same<Op, fill_op<typename Op::to>>) {
     // A tile with fewer rows or columns than a thread's square would be nearly all padding.
-    if (!job.path.has_runs() && job.path.arrange_transpose() && job.path.axes[0].extent >= 8 &&
+    if (!job.path.has_dense_rows() && job.path.arrange_transpose() && job.path.axes[0].extent >= 8 &&
         job.path.axes[1].extent >= 8)
       return launch_transposed<Op>(job, stream);
   }
-  const chunked_rows<lanes_for<Op>, Capacity> rows(job.path, job.template target_lead<lanes_for<Op>>());
-  return launch(apply_to_rows<Op, Capacity>, rows.ctas(), cta_threads, stream, job, rows);
+  const row_tiles<lanes_for<Op>, Capacity> rows(job.path, job.template target_lead<lanes_for<Op>>());
+  return launch(apply_to_rows<Op, Capacity>, {rows.ctas()}, stream, job, rows);
 }
 
 template <class Op, class From, class To, int Rank>
 status launch_elementwise(status checked, const Op& op, const view<From, Rank>& source, const view<To, Rank>& target,
-                          cudaStream_t stream) noexcept {
+                          stream_t stream) noexcept {
   using from = Op::from;
   using to = Op::to;
   if (!checked.ok() || target.empty()) return checked;
@@ -107,5 +111,42 @@ status launch_elementwise(status checked, const Op& op, const view<From, Rank>& 
 
 }  // namespace
 }  // namespace detail
+
+namespace gpu {
+
+template <class From, class To, int Rank, class Rounding>
+  requires(!detail::stream_argument<Rounding>)
+static status convert(const view<From, Rank>& source, const view<To, Rank>& target, Rounding rounding,
+                      detail::stream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_elementwise(source, target),
+                                    detail::make_convert_op<To, From>(rounding), source, target, stream);
+}
+
+template <class From, class To, int Rank>
+static status convert(const view<From, Rank>& source, const view<To, Rank>& target,
+                      detail::stream_t stream = nullptr) noexcept {
+  return gpu::convert(source, target, to_nearest, stream);
+}
+
+template <class From, class To, int Rank>
+static status copy(const view<From, Rank>& source, const view<To, Rank>& target,
+                   detail::stream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_elementwise(source, target), detail::make_copy_op<To, From>(), source,
+                                    target, stream);
+}
+
+template <class T, int Rank>
+static status fill(const view<T, Rank>& target, typename view<T, Rank>::value_type value,
+                   detail::stream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_target(target), detail::make_fill_op(value), target, target, stream);
+}
+
+template <class From, int Rank>
+static status trunc(const view<From, Rank>& source, const view<float4_e2m1fn, Rank>& target,
+                    detail::stream_t stream = nullptr) noexcept {
+  return detail::launch_elementwise(detail::check_trunc(source, target), detail::trunc_op{}, source, target, stream);
+}
+
+}  // namespace gpu
 FP4_END_NAMESPACE
 #endif

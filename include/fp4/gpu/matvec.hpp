@@ -1,4 +1,4 @@
-// matvec in device memory. See gpu/arrays.hpp for what all launchers promise.
+// matvec in device memory. See gpu/elementwise.hpp for what all launchers promise.
 //
 // At half a byte a weight, plain float arithmetic cannot keep up with memory, so the products go to the tensor
 // cores. Nothing is rounded on the way: a code times its block scale is exact in bfloat16, and an activation is split
@@ -20,35 +20,35 @@ inline constexpr int vectors_per_pass = 8 / terms_of<In>;
 
 template <class Scheme, class In, class Out>
 struct matvec_job {
-  scaled_view<Scheme, const float4_e2m1fn, 2> weights;
+  const_tensor_view<Scheme> weights;
   view<const In, 2> in;
   view<Out, 2> out;
 
-  __device__ FP4_INLINE void write(i64 vector, i64 row, float sum) const noexcept {
+  FP4_DEVICE void write(i64 vector, i64 row, float sum) const noexcept {
     using lane = lane_t<format_of<Out>>;
     (start_of<lane>(out) + (vector * out.stride(0) + row * out.stride(1))).write(cast<lane>(sum));
   }
 
   template <int N>
-  __device__ FP4_INLINE vec<lane_t<format_of<In>>, N> activations(i64 vector, i64 col) const noexcept {
-    return read_chunk<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1),
-                         in.stride(1));
+  FP4_DEVICE vec<lane_t<format_of<In>>, N> activations(i64 vector, i64 col) const noexcept {
+    return load_from_row<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1),
+                            in.stride(1));
   }
 };
 
 /// For a GPU without bfloat16: a warp for each row, in float.
 template <class Scheme, class In, class Out>
-__device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
-                                            int vector_count) noexcept {
+FP4_DEVICE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
+                                 int vector_count) noexcept {
   constexpr int size = 16;
   const auto& weights = job.weights;
   const tensor_scale global = weights.tensor_scale();
   for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows()); row += cta_warps) {
-    const auto codes = start_of<const float4_e2m1fn>(weights.qdata()) + row * weights.qdata().stride(0);
+    const auto codes = start_of<const element_t<Scheme>>(weights.qdata()) + row * weights.qdata().stride(0);
     for (i64 vector = first_vector; vector < first_vector + vector_count; ++vector) {
       float sum = 0;
       for (i64 col = lane_in_warp() * size; col < weights.cols(); col += warp_lanes * size) {
-        const auto w = decode_block<float>(read_chunk<size>(codes, col, weights.cols(), weights.qdata().stride(1)),
+        const auto w = decode_block<float>(load_from_row<size>(codes, col, weights.cols(), weights.qdata().stride(1)),
                                            unit_of(weights.grid()(row, col / Scheme::block_size), global));
         const auto x = cast<vec<float, size>>(job.template activations<size>(vector, col));
         float block_sum = 0;
@@ -56,8 +56,7 @@ __device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& j
         for (int i = 0; i < size; ++i) block_sum += w[i] * x[i];
         sum += block_sum;
       }
-      for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
-        sum += __shfl_xor_sync(whole_warp, sum, distance);
+      for (int distance = warp_lanes / 2; distance > 0; distance /= 2) sum += warp::shuffle_xor(sum, distance);
       if (lane_in_warp() == 0) job.write(vector, row, sum);
     }
   }
@@ -66,17 +65,17 @@ __device__ FP4_INLINE void multiply_by_rows(const matvec_job<Scheme, In, Out>& j
 /// Codes i and i + 4 of a word as two bfloat16s, 2^126 times too small. The order costs nothing, since the activations
 /// are put in the same one. One multiplication copies a nibble to both the sign and the lowest exponent bits.
 template <class Ops>
-__device__ FP4_INLINE u32 tiny_pair(u32 codes, int i) noexcept {
+FP4_DEVICE u32 tiny_pair(u32 codes, int i) noexcept {
   const u32 two_nibbles = (i < 2 ? codes : codes >> 8) & both_halves(0xFU << i % 2 * 4);
   return Ops::multiply_add(two_nibbles, 0x1040U >> i % 2 * 4, 0) & both_halves(0x81C0);
 }
 inline constexpr int tiny_exponent = -126;
 
 /// The next term of eight activations, in the order of `tiny_pair`. It cuts rather than rounds, so nothing overflows.
-__device__ FP4_INLINE vec<u32, 4> split_off_term(vec<float, 8>& rest, bool is_first) noexcept {
+FP4_DEVICE vec<u32, 4> split_off_term(vec<float, 8>& rest, bool is_first) noexcept {
   vec<u32, 4> pairs;
   FP4_UNROLL
-  for (int i = 0; i < 4; ++i) pairs[i] = __byte_perm(bits_of(rest[i]), bits_of(rest[i + 4]), 0x7632);
+  for (int i = 0; i < 4; ++i) pairs[i] = pick_bytes(bits_of(rest[i]), bits_of(rest[i + 4]), 0x7632);
   FP4_UNROLL
   for (int i = 0; i < 8; ++i) {
     const auto term = bit_cast<float>(bits_of(rest[i]) & 0xFFFF0000);
@@ -87,24 +86,26 @@ __device__ FP4_INLINE vec<u32, 4> split_off_term(vec<float, 8>& rest, bool is_fi
 
 /// The bfloat16 factors, each in both halves of a word, for the two runs of 16 weights in a chunk.
 template <class Scheme>
-__device__ FP4_INLINE array<u32, 2> chunk_factors(u32 scale_bytes, [[maybe_unused]] float lift) noexcept {
-  if constexpr (is_same<Scheme, mxfp4>) {
-    const u32 unit = bits_of(unit_of(from_bits<float8_e8m0fnu>(scale_bytes), {}));
-    return {{__byte_perm(unit, 0, 0x3232), __byte_perm(unit, 0, 0x3232)}};
-  } else {
-    const auto scales = cast<vec<float, 2>>(from_bits<vec<float8_e4m3fn, 2>>(scale_bytes));
-    return {{__byte_perm(bits_of(scales[0] * lift), 0, 0x3232), __byte_perm(bits_of(scales[1] * lift), 0, 0x3232)}};
+FP4_DEVICE array<u32, 2> chunk_factors(u32 scale_bytes, [[maybe_unused]] float lift) noexcept {
+  using scale_type = Scheme::scale_type;
+  array<u32, 2> factors;
+  FP4_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    const auto scale = from_bits<scale_type>(scale_bytes >> (Scheme::block_size == 16 ? 8 * i : 0));
+    factors[i] =
+        pick_bytes(bits_of(Scheme::has_tensor_scale ? cast<float>(scale) * lift : unit_of(scale, {})), 0, 0x3232);
   }
+  return factors;
 }
 
 /// The warps share out the strips of 16 rows. Lane `4 * g + t` has rows g and g + 8, and column g of the product.
 template <class Ops, bool Plain, class Scheme, class In, class Out>
-__device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
-                                                    int vector_count) noexcept {
+FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
+                                         int vector_count) noexcept {
   constexpr int terms = terms_of<In>;
   // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
-  __shared__ vec<u32, 4> columns[cta_warps][8][strip_cols / 8 + 4];
-  __shared__ float partial_sums[cta_warps][8][rows_per_band];
+  FP4_SHARED vec<u32, 4> columns[cta_warps][8][strip_cols / 8 + 4];
+  FP4_SHARED float partial_sums[cta_warps][8][rows_per_band];
   const auto& weights = job.weights;
   const int lane = lane_in_warp();
   const int g = lane / 4;
@@ -124,14 +125,14 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
   array<float, 4> totals{};
   const vec<u32, 4>* own_column = columns[warp_in_cta()][smaller(g, vector_count * terms - 1)];
   for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += cta_warps * strip_cols) {
-    __syncwarp();
+    sync_warp();
     for (int v = 0; v < vector_count; ++v) {
       auto rest = cast<vec<float, 8>>(job.template activations<8>(first_vector + v, col + 8 * lane));
       FP4_UNROLL
       for (int term = 0; term < terms; ++term)
         store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest, term == 0));
     }
-    __syncwarp();
+    sync_warp();
     const strip current = strips.take();
     strips.fetch(col + cta_warps * strip_cols);
 
@@ -164,8 +165,8 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
 
   FP4_UNROLL
   for (int i = 0; i < 4; ++i) partial_sums[warp_in_cta()][2 * t + i % 2][g + 8 * (i / 2)] = totals[i];
-  __syncthreads();
-  for (int i = thread_in_cta(); i < vector_count * rows_per_band; i += cta_threads) {
+  sync_cta();
+  for (auto i = static_cast<int>(thread_in_cta()); i < vector_count * rows_per_band; i += cta_threads) {
     float sum = 0;
     for (int term = terms - 1; term >= 0; --term) {
       for (const auto& of_warp : partial_sums) sum += of_warp[i / rows_per_band * terms + term][i % rows_per_band];
@@ -178,11 +179,12 @@ __device__ FP4_INLINE void multiply_on_tensor_cores(const matvec_job<Scheme, In,
 }
 
 template <class Scheme, class In, class Out, bool Plain, class Ops = ptx>
-__global__ void __launch_bounds__(cta_threads, Plain ? 3 : 2) multiply_band(const matvec_job<Scheme, In, Out> job) {
-  const i64 top = i64{blockIdx.x} * rows_per_band;
-  const i64 first_vector = i64{blockIdx.y} * vectors_per_pass<In>;
+FP4_KERNEL(cta_threads, Plain ? 3 : 2)
+multiply_band(const matvec_job<Scheme, In, Out> job) {
+  const i64 top = i64{cta_in_grid()} * rows_per_band;
+  const i64 first_vector = i64{grid_row()} * vectors_per_pass<In>;
   const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
-  if constexpr (Ops::has_bfloat16) {
+  if constexpr (Ops::has_bfloat16 && is_packed<element_t<Scheme>>) {
     multiply_on_tensor_cores<Ops, Plain>(job, top, first_vector, vector_count);
   } else {
     multiply_by_rows(job, top, first_vector, vector_count);
@@ -198,21 +200,23 @@ namespace gpu {
 /// for every 8 vectors of bfloat16, 4 of half or 2 of float.
 template <class Scheme, class Element, class In, class Out, int Rank>
 static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
-                     const view<Out, Rank>& result, cudaStream_t stream = nullptr) noexcept {
+                     const view<Out, Rank>& result, detail::stream_t stream = nullptr) noexcept {
   using namespace detail;
   using value = remove_const_t<In>;
   if (const status checked = check_matvec(weights, in, result); !checked.ok() || result.empty()) return checked;
   const i64 bands = divide_up(weights.rows(), rows_per_band);
-  if (bands > max_grid_x) return status::failure("too many rows for one launch; slice the weights");
-  const auto kernel = has_plain_chunks<Scheme>(weights) ? multiply_band<Scheme, value, Out, true>
-                                                        : multiply_band<Scheme, value, Out, false>;
+  if (bands > max_grid_ctas) return status::failure("too many rows for one launch; slice the weights");
+  auto kernel = multiply_band<Scheme, value, Out, false>;
+  if constexpr (is_packed<Element>) {
+    if (has_plain_chunks<Scheme>(weights)) kernel = multiply_band<Scheme, value, Out, true>;
+  }
 
   return for_each_batch(in, result, [&](const auto& vectors, const auto& results) {
     const i64 batch = vectors.extent(0);
     return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
       const i64 first = begin * vectors_per_pass<value>;
       const i64 last = smaller(end * vectors_per_pass<value>, batch);
-      return launch(kernel, grid_of(static_cast<unsigned>(bands), end - begin), cta_threads, stream,
+      return launch(kernel, {bands, end - begin}, stream,
                     {weights, vectors.slice(0, first, last), results.slice(0, first, last)});
     });
   });

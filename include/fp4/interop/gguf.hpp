@@ -6,7 +6,9 @@
 
 #include <algorithm>
 
-#include "fp4/cpu/tiles.hpp"
+#include "fp4/cpu/block_tiles.hpp"
+#include "fp4/view/operands.hpp"
+#include "fp4/view/scaled_checks.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -14,7 +16,7 @@ namespace detail {
 /// A GGUF block is its scales and then its codes.
 template <class Scheme>
 struct gguf_block {
-  static_assert(check_scheme<Scheme>());
+  static_assert(is_one_of<Scheme, nvfp4, mxfp4>, "GGUF has blocks only for fp4::nvfp4 and fp4::mxfp4");
   static constexpr i64 scales = is_same<Scheme, nvfp4> ? 4 : 1;
   static constexpr i64 elements = scales * Scheme::block_size;
   static constexpr i64 bytes = scales + elements / 2;
@@ -62,13 +64,10 @@ u8 largest_byte(const u8* bytes, i64 count) noexcept {
 template <class Scheme>
 status check_no_nan_scale(const scaled_view<Scheme, const float4_e2m1fn, 3>& stack) noexcept {
   using format = format_of<typename Scheme::scale_type>;
-  std::atomic<bool> found{false};
+  bool found = false;
   for (i64 i = 0; !stack.qdata().empty() && i < stack.extent(0); ++i) {
-    const auto matrix = stack[i];
-    for_each_tile<Scheme>(matrix.qdata(), true, false, [&](const block_tile<Scheme>& tile) {
-      scale_run scales(matrix.grid(), tile);
-      if (largest_byte<format::magnitude_mask>(scales.bytes(), tile.rows * tile.blocks()) > format::max_finite)
-        found = true;
+    for_each_scale_tile<Scheme>(stack[i], [&](const tile& blocks, const u8* scales) {
+      found |= largest_byte<format::magnitude_mask>(scales, blocks.rows * blocks.cols) > format::max_finite;
     });
   }
   return require(!found, "a block scale is NaN, which ggml would read as a number; the source had NaN or infinity");
@@ -97,44 +96,37 @@ template <class Scheme, class Element, class Byte>
 void move_gguf(const scaled_view<Scheme, Element, 2>& matrix, Byte* blocks) noexcept {
   using format = gguf_block<Scheme>;
   constexpr bool to_gguf = is_const<Element>;
-  bool may_split = true;
-  if constexpr (!to_gguf) {
-    may_split = tiles_keep_apart(matrix.qdata());
-    clear_padding(matrix);
-  }
-  for_each_tile<Scheme>(matrix.qdata(), may_split, true, [&](const block_tile<Scheme>& tile) {
-    element_run<Element> codes(matrix.qdata(), tile);
-    scale_run scales(matrix.grid(), tile);
-    Byte* const theirs = blocks + gguf_byte_count<Scheme>(tile.top * matrix.cols() + tile.left);
-    auto* const our_scales = scales.bytes();
-    const i64 count = tile.count() / format::elements;
-    const auto has_unusual_scales = [&] {
-      return is_same<Scheme, nvfp4> && largest_byte<0xFF>(our_scales, count * format::scales) > e4m3fn::max_finite;
-    };
-    for (i64 at = 0; at < format::elements / 2; at += 16) {
-      dispatch([&](auto set) {
+  for_each_block_tile(
+      matrix, matrix_of<Element>(matrix.qdata()), {false, true}, [&](const block_tile<Scheme>& area, auto& ours) {
+        Byte* const theirs = blocks + gguf_byte_count<Scheme>(area.top * matrix.cols() + area.left);
+        auto* const our_codes = ours.codes.bytes();
+        auto* const our_scales = ours.scales.bytes();
+        const i64 count = area.count() / format::elements;
+        const auto has_unusual_scales = [&] {
+          return is_same<Scheme, nvfp4> && largest_byte<0xFF>(our_scales, count * format::scales) > e4m3fn::max_finite;
+        };
+        for (i64 at = 0; at < format::elements / 2; at += 16) {
+          dispatch([&](auto set) {
+            if constexpr (to_gguf) {
+              swap_nibble_order<Scheme::block_size, true>(set, our_codes + at, format::elements / 2,
+                                                          theirs + format::scales + at, format::bytes, count);
+            } else {
+              swap_nibble_order<Scheme::block_size, false>(set, theirs + format::scales + at, format::bytes,
+                                                           our_codes + at, format::elements / 2, count);
+            }
+          });
+        }
         if constexpr (to_gguf) {
-          swap_nibble_order<Scheme::block_size, true>(set, codes.bytes() + at, format::elements / 2,
-                                                      theirs + format::scales + at, format::bytes, count);
+          for (i64 i = 0; i < count; ++i)
+            memcpy(theirs + i * format::bytes, our_scales + i * format::scales, format::scales);
+          if (has_unusual_scales()) move_signs_to_codes(theirs, count);
         } else {
-          swap_nibble_order<Scheme::block_size, false>(set, theirs + format::scales + at, format::bytes,
-                                                       codes.bytes() + at, format::elements / 2, count);
+          for (i64 i = 0; i < count; ++i)
+            memcpy(our_scales + i * format::scales, theirs + i * format::bytes, format::scales);
+          if (has_unusual_scales())
+            std::transform(our_scales, our_scales + count * format::scales, our_scales, scale_as_ggml_reads);
         }
       });
-    }
-    if constexpr (to_gguf) {
-      for (i64 i = 0; i < count; ++i)
-        memcpy(theirs + i * format::bytes, our_scales + i * format::scales, format::scales);
-      if (has_unusual_scales()) move_signs_to_codes(theirs, count);
-    } else {
-      for (i64 i = 0; i < count; ++i)
-        memcpy(our_scales + i * format::scales, theirs + i * format::bytes, format::scales);
-      if (has_unusual_scales())
-        std::transform(our_scales, our_scales + count * format::scales, our_scales, scale_as_ggml_reads);
-      codes.commit();
-      scales.commit();
-    }
-  });
 }
 
 template <class Scheme, class Element, class Byte>
@@ -233,5 +225,21 @@ void from_gguf(view<const std::uint8_t, 1>, scaled_view<nvfp4, Element, Rank>) =
 template <class Element, int Rank>
 void to_gguf(scaled_view<nvfp4, Element, Rank>, view<std::uint8_t, 1>) = delete;  // pass a place for the tensor scale last
 // clang-format on
+
+/// An owner stands for its view in all of them.
+template <class Scheme, int Rank>
+static auto from_gguf(const view<const std::uint8_t, 1>& blocks, scaled_tensor<Scheme, Rank>& target) noexcept {
+  return from_gguf(blocks, target.view());
+}
+template <class Scales, int Rank>
+static status from_gguf(const view<const std::uint8_t, 1>& blocks, const Scales& scales,
+                        scaled_tensor<nvfp4, Rank>& target) noexcept {
+  return from_gguf(blocks, scales, target.view());
+}
+template <class Scheme, int Rank, class... Scales>
+static auto to_gguf(const scaled_tensor<Scheme, Rank>& source, const view<std::uint8_t, 1>& blocks,
+                    Scales&&... scales) noexcept {
+  return to_gguf(source.view(), blocks, scales...);
+}
 
 FP4_END_NAMESPACE

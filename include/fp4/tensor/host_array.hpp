@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "fp4/cpu/arrays.hpp"
+#include "fp4/cpu/elementwise.hpp"
 #include "fp4/tensor/zeroed_memory.hpp"
 
 FP4_BEGIN_NAMESPACE
@@ -21,7 +21,7 @@ class host_array {
 
   FP4_INLINE explicit host_array(const dims<Rank>& extents) {
     throw_if_failed(detail::describe(detail::check_shape(extents, detail::dense_strides(extents))));
-    const auto size = static_cast<std::size_t>((detail::element_count(extents) * detail::nibbles_of<T> + 1) / 2);
+    const auto size = static_cast<std::size_t>(detail::bytes_of<T>(detail::element_count(extents)));
     memory_ = detail::zeroed_memory(size);
     view_ = {static_cast<storage*>(memory_.data()), extents};
   }
@@ -47,13 +47,21 @@ class host_array {
   [[nodiscard]] FP4_INLINE fp4::view<const T, Rank> view() const& noexcept { return view_; }
   [[nodiscard]] FP4_INLINE const storage* const_data_ptr() const& noexcept { return view_.const_data_ptr(); }
   [[nodiscard]] FP4_INLINE storage* mutable_data_ptr() & noexcept { return view_.mutable_data_ptr(); }
-  void view() const&& = delete;            // a temporary frees its memory at once: give the array a name
-  void const_data_ptr() const&& = delete;  // a temporary frees its memory at once: give the array a name
+  template <class U>
+    requires detail::is_same<const U, const T>
+  FP4_INLINE operator fp4::view<U, Rank>() & noexcept {
+    return view_;
+  }
+  FP4_INLINE operator fp4::view<const T, Rank>() const& noexcept { return view_; }
+  operator fp4::view<const T, Rank>() const&& = delete;  // a temporary frees its memory at once: give the array a name
+  void view() const&& = delete;                          // a temporary frees its memory at once: give the array a name
+  void const_data_ptr() const&& = delete;                // a temporary frees its memory at once: give the array a name
 
+  [[nodiscard]] FP4_INLINE static constexpr int rank() noexcept { return Rank; }
   [[nodiscard]] FP4_INLINE dims<Rank> extents() const noexcept { return view_.extents(); }
   [[nodiscard]] FP4_INLINE index_t extent(int dimension) const noexcept { return view_.extent(dimension); }
   [[nodiscard]] FP4_INLINE index_t size() const noexcept { return view_.size(); }
-  [[nodiscard]] FP4_INLINE index_t byte_count() const noexcept { return (size() * detail::nibbles_of<T> + 1) / 2; }
+  [[nodiscard]] FP4_INLINE index_t byte_count() const noexcept { return detail::bytes_of<T>(size()); }
 
   /// An element, as the view gives it. That of a temporary comes by value.
   // clang-format off
@@ -75,19 +83,19 @@ class host_array {
   fp4::view<T, Rank> view_;
 };
 
-/// A dense copy of any view.
-template <class T, int Rank>
-[[nodiscard]] static host_array<detail::remove_const_t<T>, Rank> clone(const view<T, Rank>& source) {
-  host_array<detail::remove_const_t<T>, Rank> result(source.extents());
-  throw_if_failed(copy(source, result.view()));
+/// A dense copy of any array.
+template <detail::array_operand Source>
+[[nodiscard]] static auto clone(const Source& source) {
+  host_array<typename Source::value_type, Source::rank()> result(source.extents());
+  throw_if_failed(copy(source, result));
   return result;
 }
 
 /// A new array with the values as `To`.
-template <class To, class From, int Rank, detail::bulk_rounding Rounding = to_nearest_t>
-[[nodiscard]] static host_array<To, Rank> convert(const view<From, Rank>& source, Rounding rounding = {}) {
-  host_array<To, Rank> result(source.extents());
-  throw_if_failed(convert(source, result.view(), rounding));
+template <class To, detail::array_operand Source, detail::bulk_rounding Rounding = to_nearest_t>
+[[nodiscard]] static host_array<To, Source::rank()> convert(const Source& source, Rounding rounding = {}) {
+  host_array<To, Source::rank()> result(source.extents());
+  throw_if_failed(convert(source, result, rounding));
   return result;
 }
 

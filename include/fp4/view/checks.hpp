@@ -48,5 +48,17 @@ FP4_HOST_DEVICE status check_elementwise_or_in_place(const Source& source, const
                        is_in_place(source, target) ? status{} : check_apart(source, target));
 }
 
+template <class From, class To, int Rank>
+FP4_HOST_DEVICE status check_trunc(const view<From, Rank>& source, const view<To, Rank>& target) noexcept {
+  static_assert(is_packed<From> && is_packed<To>, "this trunc takes views of float4_e2m1fn");
+  return check_elementwise_or_in_place(source, target);
+}
+
+template <class A, class B, int Rank>
+FP4_HOST_DEVICE status check_comparison(const view<A, Rank>& a, const view<B, Rank>& b) noexcept {
+  static_assert(is_packed<A> && is_packed<B>, "this compares views of float4_e2m1fn");
+  return check_same_shape(a, b);
+}
+
 }  // namespace detail
 FP4_END_NAMESPACE

@@ -1,8 +1,10 @@
 // One element of a view: a reference to half a byte, and an iterator.
 #pragma once
 
+#include "fp4/arch/cuda_threads.hpp"
 #include "fp4/core/arithmetic.hpp"
 #include "fp4/core/compare.hpp"
+#include "fp4/view/packing.hpp"
 
 #if !defined(__CUDACC_RTC__)
 #include <iterator>
@@ -53,14 +55,14 @@ class packed_reference {
     b = first;
   }
 
-#if defined(__CUDACC__)
+#if defined(FP4_HAS_WARPS)
   /// Stores an element in global or shared memory while other threads store its neighbours: `atomic_store(q[i], x)`.
   ///
   /// Two threads that store the same element leave a mix of their bits.
   ///
   /// GPUs have no atomics on single bytes, so this works on the aligned 4-byte word and leaves its other bits as they
   /// are. Round the buffer's size up to whole words, or a memory checker objects at its end.
-  __device__ friend void atomic_store(packed_reference element, float4_e2m1fn value) noexcept;
+  friend FP4_DEVICE void atomic_store(packed_reference element, float4_e2m1fn value) noexcept;
 #endif
 
  private:
@@ -75,13 +77,9 @@ class packed_reference {
 [[nodiscard]] FP4_HOST_DEVICE constexpr float4_e2m1fn max(float4_e2m1fn a, float4_e2m1fn b) noexcept { return detail::extreme<true>(a, b); }
 // clang-format on
 
-#if defined(__CUDACC__)
-__device__ inline void atomic_store(packed_reference element, float4_e2m1fn value) noexcept {
-  const auto byte = static_cast<int>(detail::address_of(element.pair_) % 4);
-  auto* word = reinterpret_cast<unsigned*>(element.pair_ - byte);
-  const int shift = 8 * byte + 4 * element.lane_;
-  atomicAnd(word, ~(0xFU << shift));
-  atomicOr(word, unsigned{detail::bits_of(value)} << shift);
+#if defined(FP4_HAS_WARPS)
+FP4_DEVICE void atomic_store(packed_reference element, float4_e2m1fn value) noexcept {
+  detail::place<float4_e2m1fn>{reinterpret_cast<detail::u8*>(element.pair_), element.lane_}.write(value, true);
 }
 #endif
 
@@ -94,23 +92,17 @@ struct value_for<const packed_reference> : identity<float4_e2m1fn> {};
 template <>
 struct layout<packed_reference> : float_layout<e2m1fn> {};
 
-template <class T>
-inline constexpr bool is_packed = is_same<remove_const_t<T>, float4_e2m1fn>;
-
-/// What a view of `T` points to.
-template <class T>
-using storage_t = conditional_t<is_packed<T>, const_like<T, float4_e2m1fn_x2>, T>;
-
 /// The element that lies `offset` elements, which may be negative, from the start of `data`.
 template <class T>
 FP4_HOST_DEVICE constexpr decltype(auto) element_at(storage_t<T>* data, i64 offset) noexcept {
+  const location at = locate<T>(offset);
   if constexpr (!is_packed<T>) {
-    return data[offset];
+    return data[at.index];
   } else if constexpr (is_const<T>) {
-    return data[offset >> 1][static_cast<int>(offset & 1)];
+    return data[at.index][at.lane];
   } else {
     using reference = const packed_reference;
-    return reference(data + (offset >> 1), static_cast<int>(offset & 1));
+    return reference(data + at.index, at.lane);
   }
 }
 

@@ -8,85 +8,63 @@ namespace detail {
 
 /// The size of an element in nibbles, the unit of all addresses in this file.
 template <class T>
-inline constexpr int nibbles_of = is_packed<T> ? 1 : 2 * size_of<T>;
+inline constexpr int nibbles_of = element_bits<T> / 4;
 
-// Its members are too long to force inline, so internal linkage keeps each file to its own copy.
-namespace {
-
-/// The sums `first + stride[0] * x[0] + stride[1] * x[1] + ...` with each x from 0 to its `last`.
-template <int Capacity>
-class lattice {
- public:
-  FP4_ANY_TARGET constexpr explicit lattice(i64 first) noexcept : first_(first) {}
-
-  FP4_ANY_TARGET constexpr void add(i64 stride, i64 last) noexcept {
-    if (stride == 0 || last == 0) return;
-    first_ += smaller<i64>(stride * last, 0);
-    stride = absolute(stride);
-    for (int i = 0; i < count_; ++i) {
-      if (terms_[i].stride != stride) continue;
-      terms_[i].last += last;
-      return;
-    }
-    int i = count_++;
-    for (; i > 0 && terms_[i - 1].stride > stride; --i) terms_[i] = terms_[i - 1];
-    terms_[i] = {stride, last};
-  }
-
-  /// Whether one of the sums is 0. The search takes a few steps for slices of a dense array. In general the problem is
-  /// NP-hard, so after a million steps the answer is a cautious yes.
-  [[nodiscard]] FP4_ANY_TARGET constexpr bool reaches_zero() const noexcept {
-    i64 steps_left = 1 << 20;
-    return reaches<Capacity>(-first_, steps_left);
-  }
-
- private:
-  struct term {
-    i64 stride;
-    i64 last;
-  };
-
-  /// Whether the `Count` smallest terms can add up to `goal`.
-  template <int Count>
-  FP4_ANY_TARGET constexpr bool reaches(i64 goal, i64& steps_left) const noexcept {
-    if constexpr (Count == 0) {
-      return goal == 0;
-    } else {
-      if (Count > count_) return reaches<Count - 1>(goal, steps_left);
-      const term top = terms_[Count - 1];
-      i64 reach_of_rest = 0;
-      for (int i = 0; i < Count - 1; ++i) reach_of_rest += terms_[i].stride * terms_[i].last;
-      if (goal < 0 || !has_remainder_of<Count>(goal)) return false;
-      for (i64 x = smaller(top.last, goal / top.stride); x >= 0 && goal - x * top.stride <= reach_of_rest; --x) {
-        if (--steps_left < 0 || reaches<Count - 1>(goal - x * top.stride, steps_left)) return true;
-      }
-      return false;
-    }
-  }
-
-  /// The larger terms add only multiples of their common divisor, so the smaller ones must cover the remainder.
-  template <int Count>
-  [[nodiscard]] FP4_ANY_TARGET constexpr bool has_remainder_of(i64 goal) const noexcept {
-    i64 divisor = 0;
-    for (int split = Count - 1; split >= 0; --split) {
-      for (i64 other = terms_[split].stride; other != 0;) {  // Euclid
-        const i64 remainder = divisor % other;
-        divisor = other;
-        other = remainder;
-      }
-      i64 reach = 0;
-      for (int i = 0; i < split; ++i) reach += terms_[i].stride * terms_[i].last;
-      if (goal % divisor > reach) return false;
-    }
-    return true;
-  }
-
-  i64 first_;
-  array<term, Capacity> terms_{};  // by rising stride
-  int count_ = 0;
+/// `stride * x`, where x may be any whole number from 0 to `last`.
+struct term {
+  i64 stride;
+  i64 last;
 };
 
-}  // namespace
+/// The most that some terms add up to.
+FP4_HOST_DEVICE i64 largest_sum(const term* terms, int count) noexcept {
+  i64 sum = 0;
+  for (int i = 0; i < count; ++i) sum += terms[i].stride * terms[i].last;
+  return sum;
+}
+
+/// Whether terms with positive, rising strides can add up to `goal`. It tries each multiple of the largest stride that
+/// leaves the others a goal within their reach.
+FP4_COLD bool sorted_terms_reach(const term* terms, int count, i64 goal, i64& steps_left) noexcept {
+  if (count == 0 || goal < 0) return goal == 0;
+  // The terms from `split` on add only multiples of their common divisor, so those below must cover the remainder.
+  i64 divisor = 0;
+  for (int split = count - 1; split >= 0; --split) {
+    for (i64 other = terms[split].stride; other != 0;) {  // Euclid
+      const i64 remainder = divisor % other;
+      divisor = other;
+      other = remainder;
+    }
+    if (goal % divisor > largest_sum(terms, split)) return false;
+  }
+  const term top = terms[count - 1];
+  const i64 rest = largest_sum(terms, count - 1);
+  for (i64 x = smaller(top.last, goal / top.stride); x >= 0 && goal - x * top.stride <= rest; --x) {
+    if (--steps_left < 0 || sorted_terms_reach(terms, count - 1, goal - x * top.stride, steps_left)) return true;
+  }
+  return false;
+}
+
+/// Whether any terms can add up to `goal`; it overwrites them. Slices of a dense array take a few steps. In general the
+/// problem is NP-hard, so after a million steps the answer is a cautious yes.
+FP4_COLD bool terms_reach(term* terms, int count, i64 goal) noexcept {
+  int kept = 0;
+  for (int i = 0; i < count; ++i) {
+    if (terms[i].stride == 0 || terms[i].last == 0) continue;
+    goal -= smaller<i64>(terms[i].stride * terms[i].last, 0);
+    const term next{absolute(terms[i].stride), terms[i].last};
+    int at = 0;
+    while (at < kept && terms[at].stride < next.stride) ++at;
+    if (at < kept && terms[at].stride == next.stride) {
+      terms[at].last += next.last;
+    } else {
+      for (int j = kept++; j > at; --j) terms[j] = terms[j - 1];
+      terms[at] = next;
+    }
+  }
+  i64 steps_left = 1 << 20;
+  return sorted_terms_reach(terms, kept, goal, steps_left);
+}
 
 /// The nibbles of a view that is not empty lie from `low` to `high`, counted from its data pointer.
 struct nibble_span {
@@ -105,14 +83,14 @@ FP4_HOST_DEVICE constexpr nibble_span span_of(const view<T, Rank>& v) noexcept {
   return span;
 }
 
+/// Whether the offset of some nibble of `a`, less that of one of `b`, makes up for the distance between the views.
 template <class A, int RankA, class B, int RankB>
 FP4_COLD bool share_a_nibble(const view<A, RankA> a, const view<B, RankB> b, i64 a_less_b) noexcept {
-  lattice<RankA + RankB + 1> differences(a_less_b + a.offset() - b.offset());
-  differences.add(1, nibbles_of<A> - 1);
-  differences.add(-1, nibbles_of<B> - 1);
-  for (int d = 0; d < RankA; ++d) differences.add(a.extent(d) > 1 ? a.stride(d) * nibbles_of<A> : 0, a.extent(d) - 1);
-  for (int d = 0; d < RankB; ++d) differences.add(b.extent(d) > 1 ? -b.stride(d) * nibbles_of<B> : 0, b.extent(d) - 1);
-  return differences.reaches_zero();
+  term terms[RankA + RankB + 2] = {{1, nibbles_of<A> - 1}, {-1, nibbles_of<B> - 1}};
+  for (int d = 0; d < RankA; ++d) terms[2 + d] = {a.extent(d) > 1 ? a.stride(d) * nibbles_of<A> : 0, a.extent(d) - 1};
+  for (int d = 0; d < RankB; ++d)
+    terms[2 + RankA + d] = {b.extent(d) > 1 ? -b.stride(d) * nibbles_of<B> : 0, b.extent(d) - 1};
+  return terms_reach(terms, RankA + RankB + 2, b.offset() - a.offset() - a_less_b);
 }
 
 template <class A, int RankA, class B, int RankB>
@@ -142,17 +120,20 @@ FP4_HOST_DEVICE constexpr bool is_nested(const view<T, Rank>& v) noexcept {
   return true;
 }
 
-/// Two indices that meet agree before some dimension, differ in it, and are free after it.
+/// Two indices with one address agree before some dimension, differ in it by 1 or more, and differ by anything after
+/// it.
 template <class T, int Rank>
 FP4_COLD bool repeats_an_element(const view<T, Rank> v) noexcept {
   for (int d = 0; d < Rank; ++d) {
     if (v.extent(d) == 1) continue;
-    i64 first = v.stride(d);
-    for (int later = d + 1; later < Rank; ++later) first -= (v.extent(later) - 1) * v.stride(later);
-    lattice<Rank> differences(first);
-    differences.add(v.stride(d), v.extent(d) - 2);
-    for (int later = d + 1; later < Rank; ++later) differences.add(v.stride(later), 2 * (v.extent(later) - 1));
-    if (differences.reaches_zero()) return true;
+    array<term, Rank> terms{};
+    terms[d] = {v.stride(d), v.extent(d) - 2};
+    i64 goal = -v.stride(d);
+    for (int later = d + 1; later < Rank; ++later) {
+      terms[later] = {v.stride(later), 2 * (v.extent(later) - 1)};
+      goal += (v.extent(later) - 1) * v.stride(later);
+    }
+    if (terms_reach(terms.items, Rank, goal)) return true;
   }
   return false;
 }

@@ -3,13 +3,9 @@
 
 #include <initializer_list>
 
-#include "fp4/block/scheme.hpp"
-#include "fp4/view/view.hpp"
+#include "fp4/view/operands.hpp"
 
 FP4_BEGIN_NAMESPACE
-
-template <class T, int Rank>
-class host_array;
 
 namespace detail {
 

@@ -1,6 +1,7 @@
 // The argument checks of operations on block-scaled tensors, for the CPU and the GPU alike.
 #pragma once
 
+#include "fp4/view/checks.hpp"
 #include "fp4/view/scaled_view.hpp"
 
 FP4_BEGIN_NAMESPACE
@@ -45,14 +46,14 @@ FP4_HOST_DEVICE status check_tensor_scales(const view<Scale, 1>& globals) noexce
   return outcome;
 }
 
-template <class Rounding, class T, int Rank, class Scaled>
+template <class T, int Rank, class Scaled>
 FP4_HOST_DEVICE status check_quantize(const view<T, Rank>& source, const Scaled& target, bool finds_scale) noexcept {
-  static_assert(is_same<Rounding, to_nearest_t> || is_seeded<Rounding>,
-                "blocks round to nearest, or by a fp4::stochastic_seed");
+  static_assert(!is_const<typename Scaled::scale_type>,
+                "the target is a const view; the source comes first and the target second");
   check_block_element<T>();
   return first_failure(check_same_shape(source, target), check_scaled_target(target),
                        refuse_overlap(touches(target, source)),
-                       require(!(finds_scale && Scaled::scheme::has_tensor_scale && target.is_window()),
+                       require(!(finds_scale && target.is_window()),
                                "a slice shares its tensor scale with the rest of the matrix; call find_tensor_scale on "
                                "the whole, and then quantize_with_scale"));
 }

@@ -1,29 +1,13 @@
-// Views of NVFP4 and MXFP4 tensors.
+// Views of block-scaled tensors.
 #pragma once
 
 #include "fp4/block/quantize.hpp"
-#include "fp4/view/elementwise.hpp"
+#include "fp4/view/matrix.hpp"
+#include "fp4/view/scale_layout.hpp"
 
 FP4_BEGIN_NAMESPACE
 
-/// The block scales of one matrix, or of a window of one.
-template <class Scale>
-struct scale_grid {
-  Scale* data;
-  scale_layout layout;
-  index_t pitch;  ///< The blocks in a row of the whole matrix, and any row-major padding after them.
-  index_t first_row;
-  index_t first_block;
-  /// The rows and blocks to write: those of the window, and the padding beyond it if it reaches the matrix's edge.
-  index_t padded_rows;
-  index_t padded_blocks;
-
-  FP4_HOST_DEVICE constexpr Scale& operator()(index_t row, index_t block) const noexcept {
-    return data[scale_offset(first_row + row, first_block + block, pitch, layout)];
-  }
-};
-
-/// Where the tensor scales of an NVFP4 tensor lie: a view with one for each matrix, or for a lone matrix also a
+/// Where the tensor scales of a tensor lie: a view with one for each matrix, or for a lone matrix also a
 /// pointer.
 template <class Scale, int Rank>
 struct tensor_scales_at {
@@ -41,13 +25,15 @@ struct tensor_scales_at {
 };
 
 /// A matrix (`Rank` 2) or a stack of matrices (`Rank` 3), in memory that someone else owns: codes, block scales, and
-/// for NVFP4 a tensor scale for each matrix. All three lie on the host, or all on the device.
+/// a tensor scale for each matrix if the scheme has one. All three lie on the host, or all on the device.
 ///
-/// `Element` is `float4_e2m1fn`, const for read-only memory. Bad arguments give an empty view, as for `view`.
+/// `Element` is the scheme's element type, const for read-only memory. Bad arguments give an empty view, as for `view`.
 template <class Scheme, class Element, int Rank>
 class scaled_view {
   static_assert(Rank == 2 || Rank == 3, "a block-scaled tensor is a matrix or a stack of them; reshape the view");
   static_assert(detail::check_scheme<Scheme>());
+  static_assert(detail::is_same<const Element, const typename Scheme::element_type>,
+                "the codes are not of the scheme's element type");
 
  public:
   using scheme = Scheme;
@@ -56,7 +42,7 @@ class scaled_view {
 
   FP4_INLINE constexpr scaled_view() noexcept = default;
 
-  /// NVFP4. `scales` has `scale_count` elements for each matrix, and `globals` a tensor scale for each.
+  /// With tensor scales. `scales` has `scale_count` elements for each matrix, and `globals` a tensor scale for each.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         const tensor_scales_at<tensor_scale_type, Rank>& globals,
                                         scale_layout layout = scale_layout::row_major) noexcept
@@ -64,7 +50,7 @@ class scaled_view {
     check_arguments<true>();
   }
 
-  /// MXFP4.
+  /// For a scheme without them.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, 1>& scales,
                                         scale_layout layout = scale_layout::row_major) noexcept
       : scaled_view(qdata, scales, layout, view<tensor_scale_type, 1>{}) {
@@ -102,16 +88,16 @@ class scaled_view {
   [[nodiscard]] FP4_HOST_DEVICE constexpr scale_layout layout() const noexcept { return grid_.layout; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<Element, Rank> qdata() const noexcept { return qdata_; }
   /// The buffer in which the scales lie. For a shard it has those of the rest of the matrix too.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> shared_scales() const noexcept { return {grid_.data, {matrix_count() * scales_per_matrix_}}; }
-  /// One for each matrix of NVFP4, and none for MXFP4.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return {global_, {global_ != nullptr ? matrix_count() : 0}}; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> shared_scales() const noexcept { return view<scale_type, 1>::unchecked(grid_.data, matrix_count() * scales_per_matrix_); }
+  /// One for each matrix, or none if the scheme has none.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return view<tensor_scale_type, 1>::unchecked(global_, Scheme::has_tensor_scale && global_ != nullptr ? matrix_count() : 0); }
   /// Whether it has only some rows or columns of a matrix, and so shares that one's tensor scale.
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_window() const noexcept { return is_window_; }
   FP4_HOST_DEVICE constexpr status validity() const noexcept { return qdata_.validity(); }
   // clang-format on
 
   /// The block scales as a buffer that makes this tensor again beside `qdata()`. Only a shard of whole rows has one,
-  /// and of swizzled scales only one of whole tiles; any other gives a failed view.
+  /// and of tiled scales only one of whole tiles; any other gives a failed view.
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> scales() const noexcept {
     if (!is_window_) return shared_scales();
     const bool stands_alone = matrix_count() == 1 && grid_.pitch == blocks_per_row() && grid_.first_block == 0 &&
@@ -127,7 +113,8 @@ class scaled_view {
     return grid_;
   }
 
-  /// The tensor scale of a matrix, read where it lies. It is 1 for MXFP4, and not set for a view that failed.
+  /// The tensor scale of a matrix, read where it lies. It is 1 if the scheme has none, and not set for a view that
+  /// failed.
   [[nodiscard]] FP4_HOST_DEVICE constexpr fp4::tensor_scale tensor_scale() const noexcept {
     static_assert(Rank == 2, "choose a matrix of the stack first, with []");
     if constexpr (!Scheme::has_tensor_scale) return detail::unit_tensor_scale();
@@ -136,38 +123,54 @@ class scaled_view {
 
   /// One block of a matrix, at any alignment. The lanes that a short last block lacks are zero.
   [[nodiscard]] FP4_HOST_DEVICE block<Scheme> load_block(index_t row, index_t index) const noexcept {
-    constexpr int size = Scheme::block_size;
-    const auto first =
-        detail::start_of<const float4_e2m1fn>(qdata_) + (row * qdata_.stride(0) + index * size * qdata_.stride(1));
+    const auto codes = codes_of_block(row, index).template as<const Element>();
     block<Scheme> result{{}, grid()(row, index)};
-    if (qdata_.stride(1) == 1 && !first.is_mid_byte() && (index + 1) * size <= cols()) {
-      result.codes = load<vec<float4_e2m1fn, size>>(first.bytes);
+    if (codes.rows_start_on_bytes() && codes.cols == Scheme::block_size) {
+      result.codes = load<decltype(result.codes)>(codes.start.bytes);
       return result;
     }
     FP4_UNROLL
-    for (int lane = 0; lane < size; ++lane) {
-      if (index * size + lane < cols()) result.codes.set(lane, (first + lane * qdata_.stride(1)).read());
+    for (int lane = 0; lane < Scheme::block_size; ++lane) {
+      if (lane < codes.cols) result.codes.set(lane, codes.at(0, lane).read());
     }
     return result;
   }
 
-  /// Zeroes this caller's share of the padding of swizzled scales. In a kernel, every thread calls it with its own
-  /// number below `callers`; nothing else is written, so no barrier is needed.
-  FP4_HOST_DEVICE void zero_padding(index_t caller = 0, index_t callers = 1) const noexcept {
-    const index_t spare_blocks = grid().padded_blocks - blocks_per_row();
-    for (index_t row = caller; spare_blocks != 0 && row < rows(); row += callers) {
-      for (index_t i = 0; i < spare_blocks; ++i) grid_(row, blocks_per_row() + i) = {};
+  /// Writes one block of a matrix, at any alignment, while other threads may write other blocks. Where FP4 rows do not
+  /// start on bytes, blocks share bytes, and those are written as `atomic_store` does.
+  FP4_HOST_DEVICE void store_block(index_t row, index_t index, const block<Scheme>& value) const noexcept
+    requires(!detail::is_const<Element>)
+  {
+    const auto codes = codes_of_block(row, index).claimed();
+    grid()(row, index) = value.scale;
+    if (codes.rows_start_on_bytes() && codes.cols == Scheme::block_size) return store(codes.start.bytes, value.codes);
+    const bool blocks_share_bytes = qdata_.stride(1) != 1 || qdata_.offset() != 0 || qdata_.stride(0) % 2 != 0;
+    FP4_UNROLL
+    for (int lane = 0; lane < Scheme::block_size; ++lane) {
+      const auto at = codes.at(0, lane);
+      if (lane < codes.cols) at.write(value.codes[lane], blocks_share_bytes && !codes.owned.has(at.bytes));
     }
-    const index_t spare_rows = grid_.padded_rows - rows();
-    const scale_grid<scale_type> own = grid_;  // a copy, which the stores cannot alias
-    const index_t lead = own.first_block % 4;
-    for (index_t i = caller; spare_rows != 0 && i < 128 * detail::divide_up(lead + own.padded_blocks, 4);
-         i += callers) {
-      // The scales of a row lie together in fours.
-      const auto first = detail::larger<index_t>(i / 128 * 4 - lead, 0);
-      const index_t count = detail::smaller(i / 128 * 4 - lead + 4, own.padded_blocks) - first;
-      if (i % 128 < spare_rows)
-        store_partial(&own(rows() + i % 128, first), vec<typename Scheme::scale_type, 4>{}, count);
+  }
+
+  /// Zeroes this caller's share of the padding of tiled scales. In a kernel, every thread calls it with its own number
+  /// below `callers`; nothing else is written, so no barrier is needed.
+  FP4_HOST_DEVICE void zero_padding(index_t caller = 0, index_t callers = 1) const noexcept {
+    using detail::period_rows;
+    using detail::scale_group;
+    const scale_grid<scale_type> own = grid();  // a copy, which the stores cannot alias
+    const index_t spare_blocks = own.padded_blocks - blocks_per_row();
+    for (index_t row = caller; spare_blocks != 0 && row < rows(); row += callers)
+      store_partial(&own(row, blocks_per_row()), vec<typename Scheme::scale_type, scale_group>{}, spare_blocks);
+    const index_t spare_rows = own.padded_rows - rows();
+    const index_t lead = own.first_block % scale_group;
+    const index_t groups = spare_rows != 0 ? detail::divide_up(lead + own.padded_blocks, scale_group) : 0;
+    for (index_t i = caller; i < period_rows * groups; i += callers) {
+      const index_t start = i / period_rows * scale_group - lead;
+      const auto first = detail::larger<index_t>(start, 0);
+      if (i % period_rows < spare_rows) {
+        store_partial(&own(rows() + i % period_rows, first), vec<typename Scheme::scale_type, scale_group>{},
+                      detail::smaller(start + scale_group, own.padded_blocks) - first);
+      }
     }
   }
 
@@ -217,9 +220,17 @@ class scaled_view {
 
   template <bool WithTensorScale>
   FP4_HOST_DEVICE static constexpr void check_arguments() noexcept {
-    static_assert(Scheme::has_tensor_scale || !WithTensorScale, "MXFP4 has no tensor scale; leave the argument out");
+    static_assert(Scheme::has_tensor_scale || !WithTensorScale,
+                  "a scheme with e8m0 scales, such as MXFP4, has no tensor scale; leave the argument out");
     static_assert(!Scheme::has_tensor_scale || WithTensorScale,
-                  "NVFP4 needs a tensor scale; pass a pointer to one after the block scales");
+                  "NVFP4 needs a tensor scale, as any scheme with e4m3 scales does; pass a pointer to one after the "
+                  "block scales");
+  }
+
+  [[nodiscard]] FP4_HOST_DEVICE detail::matrix_ref<Element> codes_of_block(index_t row, index_t index) const noexcept {
+    const index_t left = index * Scheme::block_size;
+    return {detail::start_of<Element>(qdata_) + (row * qdata_.stride(0) + left * qdata_.stride(1)), 1,
+            detail::smaller<index_t>(cols() - left, Scheme::block_size), 0, qdata_.stride(1)};
   }
 
   template <int ScaleRank>
@@ -255,7 +266,7 @@ class scaled_view {
     if (!scales.is_contiguous()) problem = fault::strided_scales;
     if (Scheme::has_tensor_scale && (globals.size() != matrix_count() || !globals.is_contiguous()))
       problem = globals.fault_ == fault::null_pointer ? fault::no_tensor_scale : fault::tensor_scale_count;
-    if (layout != scale_layout::row_major && layout != scale_layout::swizzled) problem = fault::bad_layout;
+    if (!detail::is_known(layout)) problem = fault::bad_layout;
     if (problem != fault::none || qdata.fault_ != fault::none) *this = failed<Rank>(problem);
   }
 
@@ -292,13 +303,23 @@ class scaled_view {
   bool is_window_ = false;
 };
 
-using nvfp4_view = scaled_view<nvfp4, float4_e2m1fn, 2>;
-using mxfp4_view = scaled_view<mxfp4, float4_e2m1fn, 2>;
-using nvfp4_const_view = scaled_view<nvfp4, const float4_e2m1fn, 2>;
-using mxfp4_const_view = scaled_view<mxfp4, const float4_e2m1fn, 2>;
-using nvfp4_stack_view = scaled_view<nvfp4, float4_e2m1fn, 3>;
-using mxfp4_stack_view = scaled_view<mxfp4, float4_e2m1fn, 3>;
-using nvfp4_const_stack_view = scaled_view<nvfp4, const float4_e2m1fn, 3>;
-using mxfp4_const_stack_view = scaled_view<mxfp4, const float4_e2m1fn, 3>;
+/// `scaled_view` without naming the element type again, for any scheme.
+template <class Scheme, int Rank = 2>
+using tensor_view = scaled_view<Scheme, typename Scheme::element_type, Rank>;
+template <class Scheme, int Rank = 2>
+using const_tensor_view = scaled_view<Scheme, const typename Scheme::element_type, Rank>;
+
+using nvfp4_view = tensor_view<nvfp4>;
+using nvfp4_const_view = const_tensor_view<nvfp4>;
+using nvfp4_stack_view = tensor_view<nvfp4, 3>;
+using nvfp4_const_stack_view = const_tensor_view<nvfp4, 3>;
+using mxfp4_view = tensor_view<mxfp4>;
+using mxfp4_const_view = const_tensor_view<mxfp4>;
+using mxfp4_stack_view = tensor_view<mxfp4, 3>;
+using mxfp4_const_stack_view = const_tensor_view<mxfp4, 3>;
+using mxfp8_view = tensor_view<mxfp8>;
+using mxfp8_const_view = const_tensor_view<mxfp8>;
+using mxfp8_stack_view = tensor_view<mxfp8, 3>;
+using mxfp8_const_stack_view = const_tensor_view<mxfp8, 3>;
 
 FP4_END_NAMESPACE

@@ -72,7 +72,7 @@ enum class fault : u8 {
   bad_layout,
 };
 
-FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
+FP4_COLD constexpr status name_fault(fault problem) noexcept {
   switch (problem) {
     case fault::none:
       return {};
@@ -97,9 +97,9 @@ FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
     case fault::strided_scales:
       return status::failure("the block scales must be contiguous; copy the scale view first");
     case fault::no_tensor_scale:
-      return status::failure("missing tensor scale: NVFP4 needs one, but the pointer is null");
+      return status::failure("missing tensor scale: the scheme needs one, but the pointer is null");
     case fault::tensor_scale_count:
-      return status::failure("NVFP4 needs a contiguous view of one tensor scale for each matrix");
+      return status::failure("the scheme needs a contiguous view of one tensor scale for each matrix");
     case fault::scales_of_shard:
       return status::failure("this shard's scales are not a buffer of their own; use grid(), or clone the shard");
     case fault::split_block:
@@ -108,6 +108,10 @@ FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
       break;
   }
   return status::failure("unknown scale layout");
+}
+
+FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
+  return problem == fault::none ? status{} : name_fault(problem);
 }
 
 }  // namespace detail

@@ -252,16 +252,22 @@ class view {
   template <class, class, int>
   friend class scaled_view;
 
+  /// Contiguous elements that are known to exist.
+  FP4_HOST_DEVICE static constexpr view unchecked(storage_type* data, index_t count) noexcept {
+    view result;
+    result.data_ = data;
+    result.extents_[0] = count;
+    result.strides_[0] = 1;
+    return result;
+  }
+
   FP4_HOST_DEVICE static constexpr bool has(int dimension) noexcept { return dimension >= 0 && dimension < Rank; }
 
   FP4_HOST_DEVICE constexpr void advance(index_t elements) noexcept {
     if (empty()) return;
-    if constexpr (detail::is_packed<T>) {
-      data_ += (offset_ + elements) >> 1;
-      offset_ = static_cast<detail::u8>((offset_ + elements) & 1);
-    } else {
-      data_ += elements;
-    }
+    const detail::location at = detail::locate<T>(offset() + elements);
+    data_ += at.index;
+    offset_ = static_cast<detail::u8>(at.lane);
   }
 
   template <int NewRank>
@@ -294,6 +300,16 @@ template <detail::mdspan_like Mdspan>
 view(const Mdspan&) -> view<typename Mdspan::element_type, static_cast<int>(Mdspan::rank())>;
 
 namespace detail {
+
+/// The first element of a view, as a `Lane` of the same size.
+template <class Lane, class T, int Rank>
+FP4_HOST_DEVICE place<Lane> start_of(const view<T, Rank>& v) noexcept {
+  if constexpr (is_const<Lane>) {
+    return {reinterpret_cast<const u8*>(v.const_data_ptr()), v.offset()};
+  } else {
+    return {reinterpret_cast<u8*>(v.mutable_data_ptr()), v.offset()};
+  }
+}
 
 /// A view of one or two dimensions fewer than `Rank`, with leading extents of 1.
 template <int Rank, class T, int Given>

@@ -1,7 +1,7 @@
 // A pair of views of one shape, reduced to the fewest dimensions and ordered as the target lies in memory.
 #pragma once
 
-#include "fp4/view/elementwise.hpp"
+#include "fp4/view/matrix.hpp"
 
 FP4_BEGIN_NAMESPACE
 namespace detail {
@@ -60,8 +60,14 @@ struct walk {
     return result;
   }
 
+  /// Axes 1 and 0 of one side, as the rows and columns of a matrix that starts at `first`.
+  template <class T>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr matrix_ref<T> matrix_at(place<T> first, i64 offsets::* side) const noexcept {
+    return {first, axes[1].extent, axes[0].extent, axes[1].step.*side, axes[0].step.*side};
+  }
+
   /// Whether axis 0 is contiguous on both sides.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr bool has_runs() const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool has_dense_rows() const noexcept {
     return axes[0].step.source == 1 && axes[0].step.target == 1;
   }
 

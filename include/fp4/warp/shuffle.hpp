@@ -1,21 +1,18 @@
 // Passing values between the lanes of a warp.
 #pragma once
 
+#include "fp4/arch/cuda_threads.hpp"
 #include "fp4/core/vec.hpp"
 
-#if defined(__CUDACC__)
+#if defined(FP4_HAS_WARPS)
 FP4_BEGIN_NAMESPACE
 namespace detail {
 
-inline constexpr int warp_bits = 5;
-inline constexpr int warp_lanes = 1 << warp_bits;
-inline constexpr unsigned whole_warp = 0xFFFFFFFF;
-
 template <class T, class Shuffle>
-__device__ FP4_INLINE value_t<T> shuffle_words(const T& value, Shuffle shuffle_word) noexcept {
+FP4_DEVICE value_t<T> shuffle_words(const T& value, Shuffle shuffle) noexcept {
   auto words = to_words<value_t<T>>(value);
   FP4_UNROLL
-  for (u32& word : words.items) word = shuffle_word(word);
+  for (u32& word : words.items) word = shuffle(word);
   return from_words<value_t<T>>(words);
 }
 
@@ -27,36 +24,34 @@ namespace warp {
 
 /// The value of lane `source`.
 template <class T>
-[[nodiscard]] __device__ FP4_INLINE detail::value_t<T> shuffle(const T& value, int source,
-                                                               int width = detail::warp_lanes,
-                                                               unsigned members = detail::whole_warp) noexcept {
-  return detail::shuffle_words(value, [=](unsigned word) { return __shfl_sync(members, word, source, width); });
+[[nodiscard]] FP4_DEVICE detail::value_t<T> shuffle(const T& value, int source, int width = detail::warp_lanes,
+                                                    unsigned members = detail::whole_warp) noexcept {
+  return detail::shuffle_words(value,
+                               [=](unsigned word) { return detail::shuffle_word(word, source, width, members); });
 }
 
 /// The value of the lane whose number differs from this one's in the bits of `mask`.
 template <class T>
-[[nodiscard]] __device__ FP4_INLINE detail::value_t<T> shuffle_xor(const T& value, int mask,
-                                                                   int width = detail::warp_lanes,
-                                                                   unsigned members = detail::whole_warp) noexcept {
-  return detail::shuffle_words(value, [=](unsigned word) { return __shfl_xor_sync(members, word, mask, width); });
+[[nodiscard]] FP4_DEVICE detail::value_t<T> shuffle_xor(const T& value, int mask, int width = detail::warp_lanes,
+                                                        unsigned members = detail::whole_warp) noexcept {
+  return detail::shuffle_words(value,
+                               [=](unsigned word) { return detail::shuffle_word_xor(word, mask, width, members); });
 }
 
 /// The value of the lane `distance` above this one, or this lane's own if its group has no such lane.
 template <class T>
-[[nodiscard]] __device__ FP4_INLINE detail::value_t<T> shuffle_down(const T& value, int distance,
-                                                                    int width = detail::warp_lanes,
-                                                                    unsigned members = detail::whole_warp) noexcept {
-  const auto lanes = static_cast<unsigned>(distance);
-  return detail::shuffle_words(value, [=](unsigned word) { return __shfl_down_sync(members, word, lanes, width); });
+[[nodiscard]] FP4_DEVICE detail::value_t<T> shuffle_down(const T& value, int distance, int width = detail::warp_lanes,
+                                                         unsigned members = detail::whole_warp) noexcept {
+  return detail::shuffle_words(
+      value, [=](unsigned word) { return detail::shuffle_word_down(word, distance, width, members); });
 }
 
 /// The same from the lane `distance` below.
 template <class T>
-[[nodiscard]] __device__ FP4_INLINE detail::value_t<T> shuffle_up(const T& value, int distance,
-                                                                  int width = detail::warp_lanes,
-                                                                  unsigned members = detail::whole_warp) noexcept {
-  const auto lanes = static_cast<unsigned>(distance);
-  return detail::shuffle_words(value, [=](unsigned word) { return __shfl_up_sync(members, word, lanes, width); });
+[[nodiscard]] FP4_DEVICE detail::value_t<T> shuffle_up(const T& value, int distance, int width = detail::warp_lanes,
+                                                       unsigned members = detail::whole_warp) noexcept {
+  return detail::shuffle_words(value,
+                               [=](unsigned word) { return detail::shuffle_word_up(word, distance, width, members); });
 }
 
 }  // namespace warp

@@ -149,10 +149,6 @@ FP4_SIMD u8x16 shuffle_16(u8x16 x, u8x16 order) noexcept {
   return as<u8x16>(_mm_shuffle_epi8(as<__m128i>(x), as<__m128i>(order)));
 }
 
-/// The widest vector in which one shuffle reaches every byte.
-using shuffle_bytes = u8v;
-FP4_SIMD u8v shuffle_all(u8v x, u8v order) noexcept { return as<u8v>(_mm512_permutexvar_epi8(raw(order), raw(x))); }
-
 /// `float_lanes` codes, each in the low nibble of a lane under arbitrary bits.
 FP4_SIMD u32v spread_nibbles(const u8* codes) noexcept {
   const u32v positions = {0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60};

@@ -1,12 +1,38 @@
-// Blocks that run down the columns of a wide matrix. Each lane has a block of its own, so no element changes lanes.
+// Quantizing and dequantizing a `column_tile`. Each lane has a row of its own, so no element changes lanes.
 
-/// Asks for a step of one row of the next blocks down, which no hardware prefetcher would expect.
+/// The scales of a tile, with those of each column of blocks together.
+template <class Scheme>
+struct column_scales {
+  static constexpr int blocks = column_tile_blocks<Scheme>;
+  alignas(width) u8 of[static_cast<u32>(blocks)][column_tile_rows];
+
+  FP4_SIMD void read_rows(const u8* row_major, i64 rows) noexcept {
+    for (i64 top = 0; top < pad_to(rows, step); top += width) {
+      const auto columns = deinterleave(read<vectors<u8v, blocks>>(row_major + top * blocks));
+      FP4_ALWAYS_UNROLL
+      for (int k = 0; k < blocks; ++k) write(of[k] + top, columns.at[k]);
+    }
+  }
+
+  FP4_SIMD void write_rows(u8* row_major, i64 rows) const noexcept {
+    for (i64 top = 0; top < rows; top += width) {
+      vectors<u8v, blocks> columns;
+      FP4_ALWAYS_UNROLL
+      for (int k = 0; k < blocks; ++k) columns.at[k] = read<u8v>(of[k] + top);
+      columns = interleave(columns);
+      FP4_ALWAYS_UNROLL
+      for (int k = 0; k < blocks; ++k) write(row_major + top * blocks + k * width, columns.at[k]);
+    }
+  }
+};
+
+/// Asks for a step of one column of the next blocks, which no hardware prefetcher would expect.
 template <class T, class Scheme>
-FP4_SIMD void prefetch_below(const u8* corner, i64 row, i64 pitch) noexcept {
-  prefetch<bytes_of<T>(step)>(corner, static_cast<u64>(Scheme::block_size + row) * static_cast<u64>(pitch));
+FP4_SIMD void prefetch_next_block(const u8* corner, i64 col, i64 pitch) noexcept {
+  prefetch<bytes_of<T>(step)>(corner, static_cast<u64>(Scheme::block_size + col) * static_cast<u64>(pitch));
 }
 
-/// Scales `float_lanes` blocks into one vector of each row of `scaled`, and writes their scales.
+/// Scales `float_lanes` blocks into one vector of each step of `scaled`, and writes their scales.
 template <class T, class Scheme, class Recipe>
 FP4_SIMD void scale_columns(const scale_rule<Scheme, Recipe>& rule, const u8* source, i64 pitch, float* scaled,
                             u8* scales) noexcept {
@@ -14,94 +40,100 @@ FP4_SIMD void scale_columns(const scale_rule<Scheme, Recipe>& rule, const u8* so
   vectors<f32v, size> x;
   i32v largest{};
   FP4_ALWAYS_UNROLL
-  for (int row = 0; row < size; ++row) {
-    x.at[row] = read_floats<format_of<T>>(source + row * pitch);
-    largest = lane_max(largest, as<i32v>(magnitudes(x.at[row])));
+  for (int col = 0; col < size; ++col) {
+    x.at[col] = read_floats<format_of<T>>(source + col * pitch);
+    largest = lane_max(largest, as<i32v>(magnitudes(x.at[col])));
   }
-  const reals maxima(largest);
-  f32v factors;
-  if constexpr (is_same<Recipe, recipe::min_error_t>) {
-    factors = adopt_scales(rule, search_scales(rule, maxima, x), maxima, scales);
-  } else {
-    factors = adopt_scales(rule, rule.scale_for(maxima), maxima, scales);
-  }
+  const f32v factors = scale_blocks(rule, reals(largest), group_magnitudes<T, size, true>{source, pitch}, scales);
   const i32v has_codes = as<i32v>(factors) != 0;
   FP4_ALWAYS_UNROLL
-  for (int row = 0; row < size; ++row)
-    write(scaled + row * step, as<i32v>(apply_factors<scale_rule<Scheme, Recipe>>(x.at[row], factors)) & has_codes);
+  for (int col = 0; col < size; ++col)
+    write(scaled + col * step, as<i32v>(apply_factors<scale_rule<Scheme, Recipe>>(x.at[col], factors)) & has_codes);
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD_ENTRY void quantize_columns(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding,
-                                     const column_blocks<const u8, u8> blocks, counter at, traffic hint) noexcept {
+                                     const column_tile<const u8, u8> tile, counter at, traffic hint) noexcept {
+  using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
   alignas(width) float scaled[size * step];
-  for (i64 left = 0; left < blocks.count; left += step) {
-    const u8* source = blocks.values + bytes_of<T>(left);
-    const i64 count = smaller(step, blocks.count - left);
-    for (i64 i = 0; i < step; i += float_lanes) {
-      const bool whole = blocks.rows == size && i + float_lanes <= count;
-      alignas(width) u8 padded[size * width];
-      for (i64 row = 0; !whole && row < size; ++row) {
-        const i64 bytes = row < blocks.rows ? bytes_of<T>(smaller<i64>(count - i, float_lanes)) : 0;
-        write(padded + row * width,
-              bytes > 0 ? read_first(source + row * blocks.pitch + bytes_of<T>(i), bytes) : u8v{});
+  column_scales<Scheme> scales{};
+  for (i64 left = 0; left < tile.cols; left += size) {
+    const i64 cols = smaller<i64>(size, tile.cols - left);
+    for (i64 top = 0; top < tile.rows; top += step) {
+      const u8* source = tile.values + left * tile.pitch + bytes_of<T>(top);
+      for (i64 i = 0; i < step; i += float_lanes) {
+        const i64 rows = smaller<i64>(tile.rows - top - i, float_lanes);
+        const bool whole = cols == size && rows == float_lanes;
+        alignas(width) u8 padded[size * width];
+        for (i64 col = 0; !whole && col < size; ++col) {
+          write(padded + col * width, col < cols && rows > 0
+                                          ? read_first(source + col * tile.pitch + bytes_of<T>(i), bytes_of<T>(rows))
+                                          : u8v{});
+        }
+        // Half of the next columns are asked for in each of the two passes, which keeps the memory busy through both.
+        for (i64 col = i * size / step / 2; hint.prefetch && col < (i + float_lanes) * size / step / 2; ++col)
+          prefetch_next_block<T, Scheme>(source, col, tile.pitch);
+        scale_columns<T>(rule, whole ? source + bytes_of<T>(i) : padded, whole ? tile.pitch : width, scaled + i,
+                         scales.of[left / size] + top + i);
       }
-      // Half of the rows below are asked for in each stage, which keeps the memory busy through both.
-      for (i64 row = i * size / step / 2; hint.prefetch && row < (i + float_lanes) * size / step / 2; ++row)
-        prefetch_below<T, Scheme>(source, row, blocks.pitch);
-      scale_columns<T>(rule, whole ? source + bytes_of<T>(i) : padded, whole ? blocks.pitch : width, scaled + i,
-                       blocks.scales + left + i);
-    }
-    for (i64 row = 0; row < blocks.rows; ++row) {
-      if (hint.prefetch && row % 2 == 0) prefetch_below<T, Scheme>(source, (size + row) / 2, blocks.pitch);
-      vectors<u8v, 2> codes;
-      FP4_ALWAYS_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        vectors<f32v, 4> x;
+      for (i64 col = 0; col < cols; ++col) {
+        if (hint.prefetch && col % 2 == 0) prefetch_next_block<T, Scheme>(source, (size + col) / 2, tile.pitch);
+        vectors<u8v, 2> codes;
         FP4_ALWAYS_UNROLL
-        for (int i = 0; i < 4; ++i) x.at[i] = read<f32v>(scaled + row * step + half * width + i * float_lanes);
-        codes.at[half] = encode_floats<scale_rule<Scheme, Recipe>::signed_zero, stays_bfloat16<T, Scheme>>(
-            x, rounding, counter{at.index + row, at.step} + (left + half * width));
+        for (int half = 0; half < 2; ++half) {
+          vectors<f32v, 4> x;
+          FP4_ALWAYS_UNROLL
+          for (int i = 0; i < 4; ++i) x.at[i] = read<f32v>(scaled + col * step + half * width + i * float_lanes);
+          codes.at[half] =
+              encode_floats<format_of<code>, scale_rule<Scheme, Recipe>::signed_zero, stays_bfloat16<T, Scheme>>(
+                  x, rounding, counter{at.index + left + col, at.step} + (top + half * width));
+        }
+        write_codes<code>(tile.codes + bytes_of<code>((left + col) * column_tile_rows + top), codes.at[0], codes.at[1]);
       }
-      write(blocks.codes + (row * column_capacity + left) / 2, join_nibbles(codes.at[0], codes.at[1]));
     }
   }
+  scales.write_rows(tile.scales, tile.rows);
 }
 
 template <class T, class Scheme>
-FP4_SIMD_ENTRY void dequantize_columns(tag, tensor_scale global, const column_blocks<u8, const u8> blocks,
+FP4_SIMD_ENTRY void dequantize_columns(tag, tensor_scale global, const column_tile<u8, const u8> tile,
                                        traffic hint) noexcept {
-  for (i64 left = 0; left < blocks.count; left += step) {
-    const i64 count = smaller(step, blocks.count - left);
-    const column_blocks<u8, const u8> own{blocks.values + bytes_of<T>(left),
-                                          blocks.pitch,
-                                          blocks.codes + left / 2,
-                                          blocks.scales + left,
-                                          blocks.rows,
-                                          count};
-    vectors<f32v, step / float_lanes> units;
-    u32v largest{};
-    FP4_ALWAYS_UNROLL
-    for (int i = 0; i < step / float_lanes; ++i) {
-      units.at[i] = decode_units<Scheme>(own.scales + i * float_lanes, global);
-      largest = lane_max(largest, as<u32v>(units.at[i]));
-    }
-    if (any(as<u32v>(largest > plain_unit_limit<T>))) {
-      portable::dequantize_columns<T, Scheme>({}, global, own, {});
-      continue;
-    }
-    for (i64 row = 0; row < own.rows; ++row) {
-      if (hint.prefetch) prefetch_below<T, Scheme>(own.values, row, own.pitch);
-      short_step<bytes_of<T>(step)> last;
-      u8* const target = own.values + row * own.pitch;
+  using code = element_t<Scheme>;
+  constexpr int size = Scheme::block_size;
+  column_scales<Scheme> scales;
+  scales.read_rows(tile.scales, tile.rows);
+  for (i64 left = 0; left < tile.cols; left += size) {
+    for (i64 top = 0; top < tile.rows; top += step) {
+      const column_tile<u8, const u8> own{tile.values + left * tile.pitch + bytes_of<T>(top),
+                                          tile.pitch,
+                                          tile.codes + bytes_of<code>(left * column_tile_rows + top),
+                                          tile.scales + top * scales.blocks + left / size,
+                                          smaller(step, tile.rows - top),
+                                          smaller<i64>(size, tile.cols - left)};
+      vectors<f32v, step / float_lanes> units;
+      u32v largest{};
       FP4_ALWAYS_UNROLL
-      for (int i = 0; i < step / float_lanes; i += 2) {
-        decode_two_vectors<T, Scheme::block_size, false>(
-            own.codes + (row * column_capacity + i * float_lanes) / 2, units.at[i], units.at[i + 1],
-            (count == step ? target : last.bytes) + bytes_of<T>(i * float_lanes));
+      for (int i = 0; i < step / float_lanes; ++i) {
+        units.at[i] = decode_units<Scheme>(scales.of[left / size] + top + i * float_lanes, global);
+        largest = lane_max(largest, as<u32v>(units.at[i]));
       }
-      if (count != step) last.drain(target, bytes_of<T>(count));
+      if (needs_portable_loop<T, code>(largest, own.codes, own.cols, column_tile_rows)) {
+        portable::dequantize_columns<T, Scheme>({}, global, own, {});
+        continue;
+      }
+      for (i64 col = 0; col < own.cols; ++col) {
+        if (hint.prefetch) prefetch_next_block<T, Scheme>(own.values, col, own.pitch);
+        short_step<bytes_of<T>(step)> last;
+        u8* const target = own.values + col * own.pitch;
+        FP4_ALWAYS_UNROLL
+        for (int i = 0; i < step / float_lanes; i += 2) {
+          decode_two_vectors<T, Scheme, false>(own.codes + bytes_of<code>(col * column_tile_rows + i * float_lanes),
+                                               units.at[i], units.at[i + 1],
+                                               (own.rows == step ? target : last.bytes) + bytes_of<T>(i * float_lanes));
+        }
+        if (own.rows != step) last.drain(target, bytes_of<T>(own.rows));
+      }
     }
   }
 }

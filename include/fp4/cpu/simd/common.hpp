@@ -4,12 +4,12 @@
 // so no -m flag is needed. GNU vector extensions supply the ordinary operators; a set adds only what they lack.
 #pragma once
 
-#include "fp4/cpu/contract.hpp"
 #include "fp4/cpu/isa.hpp"
+#include "fp4/cpu/loops.hpp"
 #include "fp4/cpu/portable.hpp"
 #include "fp4/cpu/simd/tables.hpp"
 
 // FP4_TARGET is the attribute of the set being included.
 #define FP4_SIMD FP4_TARGET FP4_INLINE
-/// A function of cpu/contract.hpp.
+/// A function of cpu/loops.hpp.
 #define FP4_SIMD_ENTRY FP4_TARGET FP4_NOINLINE __attribute__((flatten))

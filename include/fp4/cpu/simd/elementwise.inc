@@ -63,20 +63,6 @@ FP4_SIMD void convert_step(const shift_op& /*op*/, const u8* source, u8* target,
   put<Stream>(target, read<u16v>(source) >> 4 | read<u16v>(source + 1) << 4);
 }
 
-template <bool Stream, class T>
-FP4_SIMD void convert_step(const every_other_op<T>& op, const u8* source, u8* target, counter /*at*/) noexcept {
-  if constexpr (is_packed<T>) {
-    put<Stream>(target, join_nibbles(as<u8v>(read<u16v>(source) >> 4 * op.nibble) & 0xF,
-                                     as<u8v>(read<u16v>(source + width) >> 4 * op.nibble) & 0xF));
-  } else {
-    constexpr int size = bytes_of<T>(step);
-    FP4_ALWAYS_UNROLL
-    for (int at = 0; at < size; at += width)
-      put<Stream>(target + at,
-                  unzip(read<lanes_like<T>>(source + 2 * at), read<lanes_like<T>>(source + 2 * at + width)).first);
-  }
-}
-
 template <class Op>
 FP4_SIMD void convert_short_step(const Op& op, const u8* source, u8* target, i64 count, counter at) noexcept {
   constexpr int extra_byte = is_same<Op, shift_op> ? 1 : 0;
@@ -101,7 +87,7 @@ FP4_SIMD void convert_steps(const Op& op, const u8* source, u8* target, i64 step
 template <class T>
 FP4_SIMD i64 elements_to_align(const u8* address) noexcept {
   const auto bytes = static_cast<i64>((0 - address_of(address)) % cache_line);
-  return bytes % nibbles_of<T> == 0 ? bytes / nibbles_of<T> * 2 : 0;
+  return bytes % bytes_of<T>(2) == 0 ? elements_in<T>(bytes) : 0;
 }
 
 template <class Op>
@@ -110,7 +96,7 @@ FP4_SIMD_ENTRY void convert_run(tag, const Op op, const u8* source, u8* target, 
   using from = Op::from;
   using to = Op::to;
   // Accesses that straddle cache lines cost double, so first bring the busier side to a boundary.
-  const bool align_target = hint.stream || nibbles_of<to> >= nibbles_of<from>;
+  const bool align_target = hint.stream || element_bits<to> >= element_bits<from>;
   i64 piece = count < 16 * step ? 0 : align_target ? elements_to_align<to>(target) : elements_to_align<from>(source);
   for (i64 done = 0; done < count; done += piece, piece = count - done) {
     const u8* in = source + bytes_of<from>(done);

@@ -1,4 +1,4 @@
-// Rounding to FP4: `width` numbers at a time, to one code per byte.
+// Rounding to FP4 or e4m3: `width` numbers at a time, to one code per byte.
 
 /// Magnitudes as `quarters`, after the step that turns the rounding mode into "round down": a number on a boundary
 /// moves just below it, unless it is a tie that goes up, which is when its top mantissa bit is set.
@@ -63,34 +63,58 @@ FP4_SIMD V high_halves_within_quads(V a, V b) noexcept {
 
 inline constexpr auto lane_numbers = tabulate<u32, float_lanes>([](u32 lane) { return lane; });
 
-/// Adds the random bits to a fixed-point position among the codes, and drops the fraction. From 1 up a float's bits are
-/// that position plus a constant; below, the position is twice the number, which a change of exponent makes whole.
-template <bool SignedZero>
-FP4_SIMD i16v encode_stochastically(f32v x, const stochastic_seed& seed, counter at) noexcept {
-  constexpr auto one = static_cast<i32>(power_of_two<e8m23>(0));
-  constexpr int fraction_bits = position_fraction_bits;
+/// Adds the random bits to a fixed-point position among the codes, and drops the fraction. A normal number's bits are
+/// that position plus a constant; below, the position is a multiple of the number, which a change of exponent makes
+/// whole.
+template <class Format>
+FP4_SIMD i32v round_stochastically(i32v size, const stochastic_seed& seed, counter at) noexcept {
+  constexpr auto least_normal = static_cast<i32>(power_of_two<e8m23>(Format::min_exponent));
+  constexpr int fraction_bits = e8m23::mantissa_bits - Format::mantissa_bits;
   u32v random = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index);
   seed.mix(random);
-
-  const i32v size = lane_min(as<i32v>(magnitudes(x)), as<i32v>(splat(largest_code)));
-  const i32v position = size < one ? truncate_floats(as<f32v>(size + ((fraction_bits + 1) << e8m23::mantissa_bits)))
-                                   : size - one + (2 << fraction_bits);
-  const i32v codes = (position + as<i32v>(random >> 16 << (fraction_bits - 16))) >> fraction_bits;
-  constexpr auto negative_infinity = static_cast<i32>(e8m23::sign_mask | e8m23::max_ordered);
-  const i32v negative = SignedZero ? as<i32v>(x) <= negative_infinity : as<i32v>(as<u32v>(x) - 1) < negative_infinity;
-  return as<i16v>(codes | (negative & 8));
+  constexpr i32 to_whole = (e8m23::mantissa_bits - Format::min_exponent) * exponent_step;
+  const i32v below = truncate_floats(as<f32v>(size + to_whole));
+  const i32v above = size + (exponent_step - least_normal);
+  const i32v position = size < least_normal ? below : above;
+  return (position + as<i32v>(random >> 16 << (fraction_bits - 16))) >> fraction_bits;
 }
 
-/// `Exact` promises that bfloat16 holds the numbers as they are, but for bits far below any boundary.
-template <bool SignedZero = true, bool Exact = false, class Rounding>
+/// Beside a number whose last place is the format's spacing, an addition rounds, and leaves the significand in the low
+/// bits.
+template <class Format>
+FP4_SIMD i32v round_by_adding(i32v size) noexcept {
+  constexpr auto least_normal = static_cast<i32>(power_of_two<e8m23>(Format::min_exponent));
+  constexpr int dropped_bits = e8m23::mantissa_bits - Format::mantissa_bits;
+  // Under this mantissa the low byte of the sum also cancels the exponent's bias.
+  constexpr i32 to_shifter = dropped_bits * exponent_step + (-(least_normal >> dropped_bits) & 0xFF);
+  const i32v power = lane_max(size, i32v{} + least_normal) & -exponent_step;
+  return (as<i32v>(add(as<f32v>(size), as<f32v>(power + to_shifter))) + (power >> dropped_bits)) & 0xFF;
+}
+
+/// Codes in 32-bit lanes. Those of a byte have their signs extended, so that narrowing keeps them.
+template <class Format, bool SignedZero, class Rounding>
+FP4_SIMD i16v encode_in_lanes(f32v x, [[maybe_unused]] const Rounding& rounding, [[maybe_unused]] counter at) noexcept {
+  constexpr auto negative_infinity = static_cast<i32>(e8m23::sign_mask | e8m23::max_ordered);
+  const i32v negative = SignedZero ? as<i32v>(x) <= negative_infinity : as<i32v>(as<u32v>(x) - 1) < negative_infinity;
+  const i32v sign = negative & static_cast<i8>(Format::sign_mask);
+  const i32v size = lane_min(as<i32v>(magnitudes(x)), as<i32v>(splat(largest_of<Format>)));
+  if constexpr (is_seeded<Rounding>) {
+    return as<i16v>(round_stochastically<Format>(size, rounding, at) | sign);
+  } else {
+    return as<i16v>(round_by_adding<Format>(size) | sign);
+  }
+}
+
+/// `Exact` promises that bfloat16 holds the numbers as they are, but for bits far below any boundary. e4m3 is rounded
+/// only to nearest or stochastically, and takes no NaN.
+template <class Format = e2m1fn, bool SignedZero = true, bool Exact = false, class Rounding>
 FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rounding& rounding,
                            [[maybe_unused]] counter at) noexcept {
-  if constexpr (is_seeded<Rounding>) {
+  if constexpr (is_seeded<Rounding> || !is_same<Format, e2m1fn>) {
     vectors<i16v, 4> codes;
     FP4_ALWAYS_UNROLL
     for (int i = 0; i < 4; ++i)
-      codes.at[i] = encode_stochastically<SignedZero>(x.at[i], rounding, at + i * float_lanes);
-    // The high half of each lane is zero, so narrowing twice leaves the codes.
+      codes.at[i] = encode_in_lanes<Format, SignedZero>(x.at[i], rounding, at + i * float_lanes);
     return in_source_order<4>(narrow_within_quads(as<i16v>(narrow_within_quads(codes.at[0], codes.at[1])),
                                                   as<i16v>(narrow_within_quads(codes.at[2], codes.at[3]))));
   } else if constexpr (has_wide_lookup) {
@@ -99,6 +123,17 @@ FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rou
     return in_source_order<4>(encode_words<e8m7, Rounding, SignedZero>(
         high_halves_within_quads<Exact>(as<u16v>(x.at[0]), as<u16v>(x.at[1])),
         high_halves_within_quads<Exact>(as<u16v>(x.at[2]), as<u16v>(x.at[3]))));
+  }
+}
+
+/// Writes a step of codes, given one to a byte.
+template <class Code>
+FP4_SIMD void write_codes(u8* target, u8v first, u8v second) noexcept {
+  if constexpr (is_packed<Code>) {
+    write(target, join_nibbles(first, second));
+  } else {
+    write(target, first);
+    write(target + width, second);
   }
 }
 

@@ -14,11 +14,12 @@ FP4_SIMD u8x16 read_lane_bytes(const u8* source) noexcept {
 }
 
 /// e4m3 numbers divided by 256, which is what their bits mean as halves.
+template <bool KeepsNan = true>
 FP4_SIMD f32v e4m3_over_256(u8x16 bytes) noexcept {
   // Shifted into place, bit 14 is a copy of the sign. It must be clear, but set for NaN, where adding 1 carries into
   // it.
   const narrow_u16v shifted = widen_bytes(bytes) << 7;
-  return halves_to_floats(shifted ^ ((shifted + 0x80) & 0x4000));
+  return halves_to_floats(KeepsNan ? shifted ^ ((shifted + 0x80) & 0x4000) : shifted & 0xBFFF);
 }
 
 /// `float_lanes` numbers, exactly. A double is only cut to a float and clamped, which suffices to round it to FP4
@@ -75,7 +76,7 @@ FP4_SIMD u16v round_floats(f32v a, f32v b) noexcept {
 /// The values of block scales, times `scale_bias<Scheme>`.
 template <class Scheme>
 FP4_SIMD f32v decode_scales(u8x16 bytes) noexcept {
-  if constexpr (is_same<Scheme, nvfp4>) {
+  if constexpr (is_same<scale_format<Scheme>, e4m3fn>) {
     return e4m3_over_256(bytes);
   } else {
     // Bytes 0 and 255 become 2^-127 and NaN by their top mantissa bit.
@@ -85,13 +86,13 @@ FP4_SIMD f32v decode_scales(u8x16 bytes) noexcept {
 }
 
 template <class Scheme>
-inline constexpr float scale_bias = is_same<Scheme, nvfp4> ? 1.0F / 256 : 1.0F;
+inline constexpr float scale_bias = is_same<scale_format<Scheme>, e4m3fn> ? 1.0F / 256 : 1.0F;
 
 /// `scale_byte` for each lane, in the first `float_lanes` bytes.
 template <class Scheme>
 FP4_SIMD u8v encode_scales(f32v scales) noexcept {
   i32v bytes = as<i32v>(scales) >> e8m23::mantissa_bits;
-  if constexpr (is_same<Scheme, nvfp4>) {
+  if constexpr (is_same<scale_format<Scheme>, e4m3fn>) {
     // Adding the larger of itself and the smallest normal number puts subnormals in a binade of their own.
     constexpr auto smallest_normal = static_cast<i32>(power_of_two<e8m23>(e4m3fn::min_exponent));
     const f32v lifted = add(scales, as<f32v>(lane_max(as<i32v>(scales), i32v{} + smallest_normal)));

@@ -1,10 +1,9 @@
-// The loops of cpu/contract.hpp, over the primitives of the instruction set that includes this. Each file builds on
+// The loops of cpu/loops.hpp, over the primitives of the instruction set that includes this. Each file builds on
 // those before it.
 
 // clang-format off
 #include "fp4/cpu/simd/memory.inc"
 #include "fp4/cpu/simd/reorder.inc"
-#include "fp4/cpu/simd/gather.inc"
 #include "fp4/cpu/simd/formats.inc"
 #include "fp4/cpu/simd/encode.inc"
 #include "fp4/cpu/simd/elementwise.inc"

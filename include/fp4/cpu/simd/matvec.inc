@@ -56,6 +56,7 @@ inline constexpr i64 prepared_group_bytes =
     Int8 ? size_of<byte_group<Scheme::block_size>> : bytes_of<float>(group_size<Scheme>);
 
 template <class Scheme, bool Int8, int Rows>
+  requires is_packed<element_t<Scheme>>
 FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
   constexpr int size = Scheme::block_size;
   constexpr i64 group = group_size<Scheme>;
@@ -79,13 +80,13 @@ FP4_SIMD_ENTRY void prepare_panel(tag, float* panel, i64 count) noexcept {
   }
 }
 
-/// The scales of a group, from fours that lie `ScaleStep` apart.
-template <i64 ScaleStep>
-FP4_SIMD u8x16 read_group_scales(const u8* scales) noexcept {
-  if constexpr (ScaleStep == 4) return read_lane_bytes(scales);
+/// `float_lanes` scales of a row. Unless they are `Contiguous`, each four lie `scale_step` bytes after the last.
+template <bool Contiguous>
+FP4_SIMD u8x16 read_group_scales(const u8* scales, [[maybe_unused]] i64 scale_step) noexcept {
+  if constexpr (Contiguous) return read_lane_bytes(scales);
   u32x4 fours{};
   FP4_ALWAYS_UNROLL
-  for (int i = 0; i < float_lanes / 4; ++i) fours[i] = read<u32>(scales + i * ScaleStep);
+  for (int i = 0; i < float_lanes / scale_group; ++i) fours[i] = read<u32>(scales + i * scale_step);
   return as<u8x16>(fours);
 }
 
@@ -98,14 +99,14 @@ FP4_SIMD u8x16 read_shared_scales(const weight_row* rows, i64 scale_step, i64 fi
   FP4_ALWAYS_UNROLL
   for (int lane = 0; lane < float_lanes; lane += together) {
     const i64 block = first + lane % per_row;
-    const u8* const row = rows[lane / per_row].scales;
-    const i64 offset = (block >> 2) * scale_step + (block & 3);
+    const weight_row& row = rows[lane / per_row];
     u32 bytes = 0;
     if (block + together <= end) {
-      bytes = read<uint_t<8 * together>>(row + offset);
+      bytes = read<uint_t<8 * together>>(&row.scale(block, scale_step));
     } else {
       FP4_ALWAYS_UNROLL
-      for (int i = 0; i < together - 1; ++i) bytes |= block + i < end ? u32{row[offset + i]} << 8 * i : 0;
+      for (int i = 0; i < together - 1; ++i)
+        bytes |= block + i < end ? u32{(&row.scale(block, scale_step))[i]} << 8 * i : 0;
     }
     fours[lane / 4] |= bytes << lane % 4 * 8;
   }
@@ -195,8 +196,8 @@ FP4_SIMD void dot_groups(const vectors<weight_group<Scheme>, Rows>& rows, const 
   }
 }
 
-template <class Scheme, bool Int8, int Rows, int Batch, i64 ScaleStep>
-FP4_SIMD void dot_whole_groups(const weight_row* rows, look_ahead later_codes, look_ahead later_scales,
+template <class Scheme, bool Int8, int Rows, int Batch, bool Contiguous>
+FP4_SIMD void dot_whole_groups(const weight_row* rows, i64 scale_step, look_ahead later_codes, look_ahead later_scales,
                                const u8* activations, i64 pitch, i64 groups,
                                vectors<f32v, Rows * Batch>& sums) noexcept {
   constexpr i64 code_bytes = group_size<Scheme> / 2;
@@ -205,13 +206,14 @@ FP4_SIMD void dot_whole_groups(const weight_row* rows, look_ahead later_codes, l
     FP4_ALWAYS_UNROLL
     for (int r = 0; r < Rows; ++r) {
       prefetch<code_bytes>(rows[r].codes + i * code_bytes, later_codes.from(i * code_bytes));
-      if constexpr (ScaleStep == 4) {
+      if constexpr (Contiguous) {
         prefetch<1>(rows[r].scales + i * float_lanes, later_scales.from(i * float_lanes));
       } else if (r < float_lanes / 4) {  // the next line of a tile, which later rows share
-        prefetch<1>(rows[0].scales + (i * (float_lanes / 4) + r) * ScaleStep, cache_line);
+        prefetch<1>(rows[0].scales + (i * (float_lanes / 4) + r) * scale_step, cache_line);
       }
       weights.at[r].load(rows[r].codes + i * code_bytes,
-                         read_group_scales<ScaleStep>(rows[r].scales + i * (float_lanes / 4) * ScaleStep));
+                         read_group_scales<Contiguous>(
+                             &rows[r].scale(i * float_lanes, Contiguous ? scale_group : scale_step), scale_step));
     }
     dot_groups<Int8, Batch>(weights, activations + i * prepared_group_bytes<Scheme, Int8>, pitch, sums);
   }
@@ -246,6 +248,49 @@ FP4_SIMD void dot_shared_groups(const weight_row* rows, i64 scale_step, const u8
   }
 }
 
+template <class Scheme, bool Int8, int Rows>
+inline void prepare_panel(tag, float* /*panel*/, i64 /*count*/) noexcept {}
+
+/// For e4m3 weights, which are widened a vector at a time and so meet the activations in order. The sums are 256 times
+/// too small.
+template <class Scheme, int Rows, int Batch>
+FP4_SIMD void dot_e4m3_rows(const weight_row* rows, i64 scale_step, look_ahead later_codes, const float* panels,
+                            i64 pitch, i64 count, vectors<f32v, Rows * Batch>& sums) noexcept {
+  constexpr int size = Scheme::block_size;
+  constexpr i64 group = group_size<Scheme>;
+  for (i64 first = 0; first < count; first += group) {
+    alignas(width) float scales[static_cast<u32>(Rows)][float_lanes];
+    short_step<group> last[static_cast<u32>(Rows)];
+    array<const u8*, Rows> codes;
+    for (int r = 0; r < Rows; ++r) {
+      write(scales[r], decode_scales<Scheme>(
+                           read_shared_scales<1>(rows + r, scale_step, first / size, block_count<Scheme>(count))));
+      codes[r] = first + group <= count ? rows[r].codes + first : last[r].fill(rows[r].codes + first, count - first);
+    }
+    vectors<f32v, Rows * Batch> group_sums{};
+    for (i64 at = 0; at < smaller(group, count - first); at += size) {
+      FP4_ALWAYS_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        prefetch<1>(rows[r].codes + first + at, later_codes.from(first + at));
+        vectors<f32v, Batch> block_sums{};
+        FP4_ALWAYS_UNROLL
+        for (int i = 0; i < size; i += float_lanes) {
+          const f32v weights = e4m3_over_256(read_lane_bytes(codes[r] + at + i));
+          FP4_ALWAYS_UNROLL
+          for (int b = 0; b < Batch; ++b)
+            block_sums.at[b] = multiply_add(weights, read<f32v>(panels + b * pitch + first + at + i), block_sums.at[b]);
+        }
+        FP4_ALWAYS_UNROLL
+        for (int b = 0; b < Batch; ++b)
+          group_sums.at[r * Batch + b] =
+              multiply_add(block_sums.at[b], splat(scales[r][at / size]), group_sums.at[r * Batch + b]);
+      }
+    }
+    FP4_ALWAYS_UNROLL
+    for (int j = 0; j < Rows * Batch; ++j) sums.at[j] = add(sums.at[j], group_sums.at[j]);
+  }
+}
+
 FP4_SIMD f32v add_both(const two<u32v>& x) noexcept { return add(as<f32v>(x.first), as<f32v>(x.second)); }
 
 /// The first four lanes get the sums of the lanes of four vectors.
@@ -261,34 +306,39 @@ FP4_SIMD f32v sum_lanes(const f32v* x) noexcept {
 template <class Scheme, bool Int8, int Rows, int Batch>
 FP4_SIMD_ENTRY bool dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const float* panels,
                              i64 panel_pitch, i64 count, float* totals) noexcept {
-  const auto* activations = reinterpret_cast<const u8*>(panels);
-  const i64 pitch = bytes_of<float>(panel_pitch);
-  const i64 groups = count / group_size<Scheme>;
+  using code = element_t<Scheme>;
+  [[maybe_unused]] const auto* activations = reinterpret_cast<const u8*>(panels);
+  [[maybe_unused]] const i64 pitch = bytes_of<float>(panel_pitch);
+  [[maybe_unused]] const i64 groups = count / group_size<Scheme>;
   // A panel or a shard has only part of each row, which the hardware's prefetcher would run past.
   const auto plan = [&](i64 distance, i64 length, const u8* weight_row::* part) {
     const u64 to_next = address_of(rows[row_count > Rows ? Rows : 0].*part) - address_of(rows[0].*part);
     return look_ahead(distance, length, row_count > Rows ? static_cast<i64>(to_next) : length);
   };
-  const look_ahead later_codes = plan(2048, (count + 1) / 2, &weight_row::codes);
-  const look_ahead later_scales = plan(256, block_count<Scheme>(count), &weight_row::scales);
+  const look_ahead later_codes = plan(2048, bytes_of<code>(count), &weight_row::codes);
+  [[maybe_unused]] const look_ahead later_scales = plan(256, block_count<Scheme>(count), &weight_row::scales);
   u32v largest{};
   for (i64 row = 0; row < row_count; row += Rows) {
     vectors<f32v, Rows * Batch> sums{};
-    if (scale_step == 4) {
-      dot_whole_groups<Scheme, Int8, Rows, Batch, 4>(rows + row, later_codes, later_scales, activations, pitch, groups,
-                                                     sums);
+    if constexpr (!is_packed<code>) {
+      dot_e4m3_rows<Scheme, Rows, Batch>(rows + row, scale_step, later_codes, panels, panel_pitch, count, sums);
     } else {
-      dot_whole_groups<Scheme, Int8, Rows, Batch, swizzled_scale_step>(rows + row, later_codes, later_scales,
-                                                                       activations, pitch, groups, sums);
-    }
-    if (groups * group_size<Scheme> != count) {
-      dot_shared_groups<Scheme, Int8, Rows, Batch>(rows + row, scale_step,
-                                                   activations + groups * prepared_group_bytes<Scheme, Int8>, pitch,
-                                                   groups * group_size<Scheme>, count, sums);
+      if (scale_step == scale_group) {
+        dot_whole_groups<Scheme, Int8, Rows, Batch, true>(rows + row, scale_step, later_codes, later_scales,
+                                                          activations, pitch, groups, sums);
+      } else {
+        dot_whole_groups<Scheme, Int8, Rows, Batch, false>(rows + row, scale_step, later_codes, later_scales,
+                                                           activations, pitch, groups, sums);
+      }
+      if (groups * group_size<Scheme> != count) {
+        dot_shared_groups<Scheme, Int8, Rows, Batch>(rows + row, scale_step,
+                                                     activations + groups * prepared_group_bytes<Scheme, Int8>, pitch,
+                                                     groups * group_size<Scheme>, count, sums);
+      }
     }
     FP4_ALWAYS_UNROLL
     for (int i = 0; i < Rows * Batch; i += 4) {
-      const f32v four = multiply(sum_lanes(sums.at + i), splat(1 / scale_bias<Scheme>));
+      const f32v four = multiply(sum_lanes(sums.at + i), splat((is_packed<code> ? 1 : 256) / scale_bias<Scheme>));
       __builtin_memcpy(totals + row * Batch + i, &four, 4 * sizeof(float));
       largest = lane_max(largest, as<u32v>(magnitudes(four)));
     }

@@ -4,10 +4,7 @@
 template <i64 Bytes>
 FP4_SIMD void prefetch(const u8* source, u64 distance = 4096) noexcept {
   FP4_ALWAYS_UNROLL
-  for (i64 at = 0; at < Bytes; at += cache_line) {
-    const u64 ahead = address_of(source) + distance + static_cast<u64>(at);
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
-  }
+  for (i64 at = 0; at < Bytes; at += cache_line) prefetch_line(address_of(source) + distance + static_cast<u64>(at));
 }
 
 template <bool Stream, class V>

@@ -20,8 +20,6 @@ FP4_BEGIN_NAMESPACE
 namespace detail {
 namespace {
 
-inline void finish_streaming() noexcept {}
-
 namespace neon {
 
 inline constexpr int width = 16;

@@ -80,34 +80,32 @@ FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept 
   return deinterleave(x);
 }
 
-/// `min_error`'s scales. Vector i has element i of each block.
-template <class Rule, int BlockSize>
-FP4_SIMD reals search_scales(const Rule& rule, const reals& maxima, const vectors<f32v, BlockSize>& elements) noexcept {
-  array<reals, BlockSize> sizes;
-  for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
-  return search_scale(rule, maxima, sizes);
-}
+/// What `choose_scale` asks for, from a group of blocks whose element i lies in row i, or which lie one after another.
+template <class T, int BlockSize, bool InRows>
+struct group_magnitudes {
+  const u8* source;
+  i64 pitch = 0;
 
-/// Writes the bytes of a vector of scales, and returns their factors.
-template <class Scheme, class Recipe>
-FP4_SIMD f32v adopt_scales(const scale_rule<Scheme, Recipe>& rule, const reals& scales, const reals& maxima,
-                           u8* target) noexcept {
-  const scaling<reals> chosen = scaling_for(rule, scales, maxima);
-  const u8v bytes = encode_scales<Scheme>(chosen.scale.lanes);
-  __builtin_memcpy(target, &bytes, float_lanes);
-  return chosen.factor.lanes;
-}
-
-/// Writes a group's scales, and returns their factors.
-template <class T, class Scheme, class Recipe>
-FP4_SIMD f32v scale_group(const scale_rule<Scheme, Recipe>& rule, const u8* source, u8* scales) noexcept {
-  constexpr int size = Scheme::block_size;
-  const reals maxima(block_maxima<T, size>(source));
-  if constexpr (is_same<Recipe, recipe::min_error_t>) {
-    return adopt_scales(rule, search_scales(rule, maxima, read_across_blocks<T, size>(source)), maxima, scales);
-  } else {
-    return adopt_scales(rule, rule.scale_for(maxima), maxima, scales);
+  FP4_TARGET array<reals, BlockSize> operator()() const noexcept {
+    array<reals, BlockSize> sizes;
+    if constexpr (InRows) {
+      for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(read_floats<format_of<T>>(source + i * pitch)));
+    } else {
+      const auto elements = read_across_blocks<T, BlockSize>(source);
+      for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
+    }
+    return sizes;
   }
+};
+
+/// Chooses and writes a group's scales, and returns their factors.
+template <class Scheme, class Recipe, class Magnitudes>
+FP4_SIMD f32v scale_blocks(const scale_rule<Scheme, Recipe>& rule, const reals& maxima, const Magnitudes& elements,
+                           u8* scales) noexcept {
+  const scaling<reals> chosen = scaling_for(rule, choose_scale(rule, maxima, elements), maxima);
+  const u8v bytes = encode_scales<Scheme>(chosen.scale.lanes);
+  __builtin_memcpy(scales, &bytes, float_lanes);
+  return chosen.factor.lanes;
 }
 
 template <class Rule>
@@ -115,9 +113,9 @@ FP4_SIMD f32v apply_factors(f32v values, f32v factors) noexcept {
   return Rule::divides ? divide(values, factors) : multiply(values, factors);
 }
 
-/// MXFP4's factors are powers of two.
+/// Without a tensor scale the factors are powers of two.
 template <class T, class Scheme>
-inline constexpr bool stays_bfloat16 = is_same<T, bfloat16> && is_same<Scheme, mxfp4>;
+inline constexpr bool stays_bfloat16 = is_same<T, bfloat16> && !Scheme::has_tensor_scale;
 
 template <class T, class Rule, class Scheme, class Rounding>
 FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, const Rounding& rounding,
@@ -129,7 +127,7 @@ FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, co
     x.at[i] = apply_factors<Rule>(read_floats<format_of<T>>(source + bytes_of<T>(element)),
                                   splat(factors[element / Scheme::block_size]));
   }
-  return encode_floats<Rule::signed_zero, stays_bfloat16<T, Scheme>>(x, rounding, at + first);
+  return encode_floats<typename Rule::format, Rule::signed_zero, stays_bfloat16<T, Scheme>>(x, rounding, at + first);
 }
 
 /// Whole steps, of `scales_ahead` elements at most. It reads, and writes the scales of, whole groups.
@@ -137,12 +135,15 @@ template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
                               u8* codes, u8* scales, i64 count, i64 index, bool read_ahead) noexcept {
   using rule_type = scale_rule<Scheme, Recipe>;
+  using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
   alignas(width) float factors[scales_ahead / size];
   u32v without_codes{};
   for (i64 i = 0; i < count; i += group_size<Scheme>) {
     if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 4>(source + bytes_of<T>(i) / 4, 8192);
-    const f32v own_factors = scale_group<T>(rule, source + bytes_of<T>(i), scales + i / size);
+    const u8* in = source + bytes_of<T>(i);
+    const f32v own_factors =
+        scale_blocks(rule, reals(block_maxima<T, size>(in)), group_magnitudes<T, size, false>{in}, scales + i / size);
     write(factors + i / size, own_factors);
     without_codes |= as<u32v>(as<u32v>(own_factors) == 0);
   }
@@ -150,23 +151,24 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
     // Each stage asks for a share of what is to come, as it has a share of the time, which keeps the memory busy.
     if (read_ahead) prefetch<bytes_of<T>(step) * 3 / 4>(source + bytes_of<T>(count + 3 * i) / 4, 8192);
     const u8* in = source + bytes_of<T>(i);
-    write(codes + i / 2,
-          join_nibbles(encode_scaled<T, rule_type, Scheme>(in, factors + i / size, 0, rounding, {index + i, 1}),
-                       encode_scaled<T, rule_type, Scheme>(in, factors + i / size, width, rounding, {index + i, 1})));
+    write_codes<code>(codes + bytes_of<code>(i),
+                      encode_scaled<T, rule_type, Scheme>(in, factors + i / size, 0, rounding, {index + i, 1}),
+                      encode_scaled<T, rule_type, Scheme>(in, factors + i / size, width, rounding, {index + i, 1}));
   }
   if (!any(without_codes)) return;
   for (i64 i = 0; i < count / size; ++i) {
-    if (bits_of(factors[i]) == 0) store(codes + i * size / 2, vec<float4_e2m1fn, size>{});
+    if (bits_of(factors[i]) == 0) store(codes + bytes_of<code>(i * size), vec<code, size>{});
   }
 }
 
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source,
                                  u8* codes, u8* scales, i64 count, i64 index, traffic hint) noexcept {
+  using code = element_t<Scheme>;
   constexpr i64 group = group_size<Scheme>;
   const i64 longest_piece = hint.prefetch ? 4096 / size_of<T> : scales_ahead;  // half of what is read ahead
   short_step<bytes_of<T>(group)> last_source;
-  short_step<group / 2> last_codes;
+  short_step<bytes_of<code>(group)> last_codes;
   short_step<float_lanes> last_scales;
   for (i64 done = 0; done < count;) {
     const i64 left = count - done;
@@ -175,10 +177,10 @@ FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, con
     const u8* in = source + bytes_of<T>(done);
     u8* own_scales = scales + done / Scheme::block_size;
     quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)),
-                       whole ? codes + done / 2 : last_codes.bytes, whole ? own_scales : last_scales.bytes, piece,
-                       index + done, hint.prefetch);
+                       whole ? codes + bytes_of<code>(done) : last_codes.bytes, whole ? own_scales : last_scales.bytes,
+                       piece, index + done, hint.prefetch);
     if (!whole) {
-      last_codes.drain(codes + done / 2, (left + 1) / 2);
+      last_codes.drain(codes + bytes_of<code>(done), bytes_of<code>(left));
       last_scales.drain(own_scales, block_count<Scheme>(left));
     }
     done += piece;

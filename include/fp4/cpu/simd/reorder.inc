@@ -28,9 +28,13 @@ FP4_SIMD vectors<V, N> deinterleave(const vectors<V, N>& x) noexcept {
     vectors<V, N / 2> odds;
     FP4_ALWAYS_UNROLL
     for (int i = 0; i < N / 2; ++i) {
-      const auto a = as<u32v>(x.at[2 * i]);
-      const auto b = as<u32v>(x.at[2 * i + 1]);
-      const two<u32v> unzipped = WithinQuads ? unzip_within_quads(a, b) : unzip(a, b);
+      using lanes = conditional_t<is_same<V, f32v>, u32v, V>;
+      two<lanes> unzipped;
+      if constexpr (WithinQuads) {
+        unzipped = unzip_within_quads(as<lanes>(x.at[2 * i]), as<lanes>(x.at[2 * i + 1]));
+      } else {
+        unzipped = unzip(as<lanes>(x.at[2 * i]), as<lanes>(x.at[2 * i + 1]));
+      }
       evens.at[i] = as<V>(unzipped.first);
       odds.at[i] = as<V>(unzipped.second);
     }
@@ -58,7 +62,7 @@ FP4_SIMD void rotate_square(const u8* source, i64 source_pitch, u8* target, i64 
 
 /// Transposes a square that is one vector wide.
 template <class V>
-FP4_SIMD void transpose_square(const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
+FP4_SIMD void transpose_lanes(const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   constexpr int side = width / static_cast<int>(sizeof(V{}[0]));
   if constexpr (side <= 16) {
     rotate_square<V, side, side>(source, source_pitch, target, target_pitch);
@@ -81,21 +85,21 @@ FP4_SIMD void transpose_nibble_square(const u8* source, i64 source_pitch, u8* ta
     write(evens + row * width, upper ^ crossing << 4);
     write(odds + row * width, lower ^ crossing);
   }
-  transpose_square<u8v>(evens, width, target, 2 * target_pitch);
-  transpose_square<u8v>(odds, width, target + target_pitch, 2 * target_pitch);
+  for (int half = 0; half < 2; ++half)
+    transpose_lanes<u8v>(half == 0 ? evens : odds, width, target + half * target_pitch, 2 * target_pitch);
 }
 
 template <class T>
-FP4_SIMD_ENTRY void transpose_tile(tag, const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
+FP4_SIMD_ENTRY void transpose_square(tag, const u8* source, i64 source_pitch, u8* target, i64 target_pitch) noexcept {
   constexpr i64 squares = cache_line / width;
-  constexpr i64 side = tile_side<T> / squares;
+  constexpr i64 side = line_elements<T> / squares;
   for (i64 i = 0; i < squares * squares; ++i) {
     const u8* from = source + i / squares * side * source_pitch + i % squares * width;
     u8* to = target + i % squares * side * target_pitch + i / squares * width;
     if constexpr (is_packed<T>) {
       transpose_nibble_square(from, source_pitch, to, target_pitch);
     } else {
-      transpose_square<lanes_like<T>>(from, source_pitch, to, target_pitch);
+      transpose_lanes<lanes_like<T>>(from, source_pitch, to, target_pitch);
     }
   }
 }

@@ -17,9 +17,6 @@ FP4_SIMD void write_first(u8* target, u8v x, i64 count) noexcept {
   copy_few(target, &x, count);
 }
 
-using shuffle_bytes = u8x16;
-FP4_SIMD u8x16 shuffle_all(u8x16 x, u8x16 order) noexcept { return shuffle_16(x, order); }
-
 FP4_SIMD two<f32v> decode_float_pairs(u16v codes) noexcept {
   return {decode_floats(as<u32v>(codes)), decode_floats(as<u32v>(codes) >> 16)};
 }

@@ -4,7 +4,7 @@ struct tag {};
 
 inline constexpr int float_lanes = width / 4;
 
-/// The elements of a step, which are one vector of packed codes.
+/// The elements of a step, which are one vector of FP4.
 inline constexpr i64 step = 2 * width;
 
 /// The elements of a group. It has a block for each float lane, so that recipes run on whole vectors.

@@ -13,15 +13,4 @@
     asm(instruction " {%2, %1, %0|%0, %1, %2}" : "=v"(result) : "v"(a), "v"(b)); \
     return result;                                                               \
   }
-
-FP4_BEGIN_NAMESPACE
-namespace detail {
-namespace {
-
-/// Orders streaming stores before whatever follows.
-inline void finish_streaming() noexcept { _mm_sfence(); }
-
-}  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
 #endif

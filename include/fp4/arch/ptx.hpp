@@ -1,0 +1,157 @@
+// The GPU's instructions for registers and memory, as inline PTX.
+#pragma once
+
+#include "fp4/arch/ptx_cvt.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+
+/// One function per instruction. Register algorithms take this struct as their `Ops` parameter, so that host tests can
+/// run them on a model of it. Inline PTX is also the only arithmetic that --use_fast_math leaves alone.
+///
+/// A `u32` that holds two 16-bit floats has the first in its low half.
+struct ptx : ptx_cvt {
+#if FP4_ARCH
+#define FP4_PTX_FLOAT(name, text) FP4_PTX(float, "=f", name, (float a, float b), text " %0, %1, %2;", "f"(a), "f"(b))
+#define FP4_PTX_PAIR(name, text) FP4_PTX(u32, "=r", name, (u32 a, u32 b), text, "r"(a), "r"(b))
+#define FP4_PTX_WORD(name, text) \
+  FP4_PTX(u32, "=r", name, (u32 a, u32 b, u32 c), text " %0, %1, %2, %3;", "r"(a), "r"(b), "r"(c))
+
+  /// Byte i of the result is byte `(c >> 4 * i) & 7` of the eight bytes {a, b}.
+  FP4_PTX_WORD(permute, "prmt.b32")
+  /// The high word of {a, b} shifted left by c.
+  FP4_PTX_WORD(funnel_left, "shf.l.clamp.b32")
+  /// The low word of a * b + c. Written out, the compiler would use shifts and crowd the ALU pipe.
+  FP4_PTX_WORD(multiply_add, "mad.lo.u32")
+  /// The halves of a times the low two bytes of b, plus c.
+  FP4_PTX_WORD(dot_halves, "dp2a.lo.u32.u32")
+  FP4_PTX_PAIR(add_halves, "add.rn.f16x2 %0, %1, %2;")
+  FP4_PTX_PAIR(multiply_halves, "mul.rn.f16x2 %0, %1, %2;")
+#if FP4_ARCH >= 90
+  FP4_PTX_PAIR(add_bfloats, "add.rn.bf16x2 %0, %1, %2;")
+  FP4_PTX_PAIR(multiply_bfloats, "mul.rn.bf16x2 %0, %1, %2;")
+#else
+  FP4_PTX_PAIR(add_bfloats, "{.reg .b32 one; mov.b32 one, 0x3F803F80; fma.rn.bf16x2 %0, %1, one, %2;}")
+  FP4_PTX_PAIR(multiply_bfloats, "{.reg .b32 zero; mov.b32 zero, 0x80008000; fma.rn.bf16x2 %0, %1, %2, zero;}")
+#endif
+  /// Bits of a where c is set, else bits of b.
+  FP4_PTX(u32, "=r", blend, (u32 a, u32 b, u32 c), "lop3.b32 %0, %1, %2, %3, 0xE4;", "r"(a), "r"(b), "r"(c))
+  /// min(|a|, b), which is b for a NaN.
+  FP4_PTX_PAIR(min_abs_halves, "{.reg .b32 m; abs.f16x2 m, %1; min.f16x2 %0, m, %2;}")
+  /// max(|a|, |b|) with an arbitrary sign, or NaN if either is.
+  FP4_PTX_PAIR(max_abs_halves, "{.reg .b32 x, y; abs.f16x2 x, %1; abs.f16x2 y, %2; max.NaN.f16x2 %0, x, y;}")
+#if FP4_ARCH >= 86
+  FP4_PTX_PAIR(max_abs_bfloats, "max.NaN.xorsign.abs.bf16x2 %0, %1, %2;")
+#else
+  FP4_PTX_PAIR(max_abs_bfloats, "{.reg .b32 x, y; abs.bf16x2 x, %1; abs.bf16x2 y, %2; max.NaN.bf16x2 %0, x, y;}")
+#endif
+
+  FP4_PTX_FLOAT(add, "add.rn.f32")
+  FP4_PTX_FLOAT(add_toward_zero, "add.rz.f32")
+  FP4_PTX_FLOAT(add_upward, "add.rp.f32")
+  FP4_PTX_FLOAT(add_downward, "add.rm.f32")
+  FP4_PTX_FLOAT(subtract, "sub.rn.f32")
+  FP4_PTX_FLOAT(multiply, "mul.rn.f32")
+  FP4_PTX_FLOAT(divide, "div.rn.f32")
+  /// The other operand if one is NaN.
+  FP4_PTX_FLOAT(min, "min.f32")
+  FP4_PTX_FLOAT(max, "max.f32")
+  FP4_PTX(float, "=f", abs, (float a), "abs.f32 %0, %1;", "f"(a))
+  /// 1 / a, correctly rounded if both are normal numbers: what ptxas makes of `rcp.rn`, less its test for the others.
+  FP4_PTX(float, "=f", reciprocal, (float a),
+          "{.reg .f32 r, n, e; rcp.approx.ftz.f32 r, %1; neg.f32 n, %1; "
+          "fma.rn.f32 e, n, r, 0f3F800000; fma.rn.f32 %0, r, e, r;}",
+          "f"(a))
+  FP4_PTX(float, "=f", fma, (float a, float b, float c), "fma.rn.f32 %0, %1, %2, %3;", "f"(a), "f"(b), "f"(c))
+
+  /// c plus the products of the low halves and then of the high halves of a and b, in float.
+#define FP4_PTX_MIXED(name, type)                                                            \
+  FP4_PTX(float, "=f", name, (u32 a, u32 b, float c),                                        \
+          "{.reg .b16 a<2>, b<2>; .reg .f32 s; mov.b32 {a0, a1}, %1; mov.b32 {b0, b1}, %2; " \
+          "fma.rn.f32." type " s, a0, b0, %3; fma.rn.f32." type " %0, a1, b1, s;}",          \
+          "r"(a), "r"(b), "f"(c))
+  FP4_PTX_MIXED(add_products_of_halves, "f16")
+  FP4_PTX_MIXED(add_products_of_bfloats, "bf16")
+  /// `fma` in each of two floats.
+  FP4_PTX(u64, "=l", fma_pairs, (u64 a, u64 b, u64 c), "fma.rn.f32x2 %0, %1, %2, %3;", "l"(a), "l"(b), "l"(c))
+
+  // Arithmetic on the lanes of a word, by format. A NaN loses in `min` and `max`, and -0 is below 0.
+  // clang-format off
+#define FP4_PTX_LANES(name, Format, text) FP4_PTX(u32, "=r", name, (const Format&, u32 a, u32 b), text, "r"(a), "r"(b))
+  FP4_PTX_LANES(min, e8m23, "min.f32 %0, %1, %2;")
+  FP4_PTX_LANES(min, e5m10, "min.f16x2 %0, %1, %2;")
+  FP4_PTX_LANES(min, e8m7, "min.bf16x2 %0, %1, %2;")
+  FP4_PTX_LANES(max, e8m23, "max.f32 %0, %1, %2;")
+  FP4_PTX_LANES(max, e5m10, "max.f16x2 %0, %1, %2;")
+  FP4_PTX_LANES(max, e8m7, "max.bf16x2 %0, %1, %2;")
+  /// min(|a|, b), but NaN for a NaN.
+  FP4_PTX_LANES(limit_magnitude, e5m10, "{.reg .b32 m; abs.f16x2 m, %1; min.NaN.f16x2 %0, m, %2;}")
+  FP4_PTX_LANES(limit_magnitude, e8m7, "{.reg .b32 m; abs.bf16x2 m, %1; min.NaN.bf16x2 %0, m, %2;}")
+#if FP4_ARCH >= 80
+  FP4_PTX_LANES(limit_magnitude, e8m23, "{.reg .b32 m; abs.f32 m, %1; min.NaN.f32 %0, m, %2;}")
+#else
+  FP4_PTX_LANES(limit_magnitude, e8m23, "{.reg .b32 m; .reg .pred p; abs.f32 m, %1; setp.gt.f32 p, m, %2; selp.b32 %0, %2, m, p;}")
+#endif
+  /// All ones in the lanes where |a| >= b.
+  FP4_PTX_LANES(reaches, e5m10, "{.reg .b32 m; abs.f16x2 m, %1; set.ge.u32.f16x2 %0, m, %2;}")
+  FP4_PTX_LANES(reaches, e8m7, "{.reg .b32 m; abs.bf16x2 m, %1; set.ge.u32.bf16x2 %0, m, %2;}")
+  /// a * b + c. A NaN result is the positive pattern of all ones.
+#define FP4_PTX_FMA(Format, Rounding, text) FP4_PTX(u32, "=r", fma, (const Format&, const Rounding&, u32 a, u32 b, u32 c), "fma." text " %0, %1, %2, %3;", "r"(a), "r"(b), "r"(c))
+  FP4_PTX_FMA(e8m23, to_nearest_t, "rn.f32")
+  FP4_PTX_FMA(e8m23, toward_zero_t, "rz.f32")
+  FP4_PTX_FMA(e5m10, to_nearest_t, "rn.f16x2")
+  FP4_PTX_FMA(e8m7, to_nearest_t, "rn.bf16x2")
+
+  // Two 32-bit integers, saturated to a narrower type, in the low bits. Bytes get `above` shifted in over them.
+  FP4_PTX(u32, "=r", pack_saturated, (i8, u32 a, u32 b, u32 above), "cvt.pack.sat.s8.s32.b32 %0, %2, %1, %3;", "r"(a), "r"(b), "r"(above))
+  FP4_PTX(u32, "=r", pack_saturated, (u8, u32 a, u32 b, u32 above), "cvt.pack.sat.u8.s32.b32 %0, %2, %1, %3;", "r"(a), "r"(b), "r"(above))
+  FP4_PTX_LANES(pack_saturated, i16, "cvt.pack.sat.s16.s32 %0, %2, %1;")
+  FP4_PTX_LANES(pack_saturated, u16, "cvt.pack.sat.u16.s32 %0, %2, %1;")
+
+  // ptxas folds these into the conversion beside them, where shifts and masks would stay.
+  FP4_PTX(u16, "=h", low_half, (u32 a), "{.reg .b16 h; mov.b32 {%0, h}, %1;}", "r"(a))
+  FP4_PTX(u16, "=h", high_half, (u32 a), "{.reg .b16 l; mov.b32 {l, %0}, %1;}", "r"(a))
+  FP4_PTX(u32, "=r", join_halves, (u16 low, u16 high), "mov.b32 %0, {%1, %2};", "h"(low), "h"(high))
+
+  /// Reads `Bytes` of global memory through the non-coherent cache.
+  template <int Bytes, class Word>
+  __device__ FP4_INLINE static void load_read_only(Word* to, const void* from) noexcept {
+    u32 word = 0;
+    if constexpr (Bytes == 16) asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(word), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from));
+    if constexpr (Bytes == 8) asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(word), "=r"(to[1]) : "l"(from));
+    if constexpr (Bytes <= 4) asm volatile("ld.global.nc.u%2 %0, [%1];" : "=r"(word) : "l"(from), "n"(8 * Bytes));
+    to[0] = static_cast<Word>(word);
+  }
+  // clang-format on
+
+  /// `a`, which nvcc can no longer see as half of a 64-bit value; it would take bytes out of that with 64-bit shifts.
+  FP4_PTX(u32, "=r", opaque, (u32 a), "mov.b32 %0, %1;", "r"(a))
+
+  /// `constant`, in a register. ptxas would copy a known constant into a fresh register before each `prmt`; no lane
+  /// is above lane 31, so the top bit of this mask is always 0, which ptxas cannot see.
+  FP4_PTX(u32, "=r", pin, (u32 constant),
+          "{.reg .b32 m; mov.u32 m, %%lanemask_lt; shr.u32 m, m, 31; add.u32 %0, m, %1;}", "r"(constant))
+
+  /// sums += a * b for a 16x16 tile a and a 16x8 tile b of bfloat16, spread over the warp. Every lane must call it.
+  __device__ FP4_INLINE static void mma_bfloats(array<float, 4>& sums, const array<u32, 4>& a, u32 b0,
+                                                u32 b1) noexcept {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, "
+        "%2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  }
+
+#undef FP4_PTX_FMA
+#undef FP4_PTX_LANES
+#undef FP4_PTX_MIXED
+#undef FP4_PTX_WORD
+#undef FP4_PTX_PAIR
+#undef FP4_PTX_FLOAT
+#endif
+};
+
+}  // namespace detail
+FP4_END_NAMESPACE
+
+#undef FP4_PTX

@@ -1,0 +1,40 @@
+// The largest finite magnitude of a matrix on the CPU.
+#pragma once
+
+#include "fp4/cpu/copy_tile.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+template <class T>
+FP4_NOINLINE float matrix_amax(matrix_ref<const T> matrix) noexcept {
+  constexpr i64 capacity = 4096;
+  if (matrix.rows == 0 || matrix.cols == 0) return 0;
+  // The order does not matter, so rows go the way that memory does, and are joined if they can be.
+  if (matrix.rows > 1 && (matrix.cols == 1 || absolute(matrix.row_stride) < absolute(matrix.col_stride)))
+    matrix = matrix.transposed();
+  if (matrix.is_dense()) matrix = {matrix.start, 1, matrix.rows * matrix.cols, 0, 1};
+  const traffic hint = traffic::of(bytes_of<T>(matrix.rows * matrix.cols), 0);
+  const bool in_place = matrix.has_dense_rows() && (matrix.cols >= 64 || matrix.rows == 1);
+  const tile_shape shape =
+      in_place ? tile_shape{1, matrix.cols} : tile_shape{larger<i64>(capacity / matrix.cols, 1), capacity};
+
+  std::atomic<u32> result{0};
+  for_each_part(1, matrix.rows, matrix.cols, [&](i64 /*index*/, const tile& part) {
+    u32 largest = 0;
+    for_each_tile(part.rows, part.cols, shape, [&](const tile& area) {
+      staged_tile<const T, capacity> values(matrix.part(part).part(area), area.cols, in_place);
+      largest = larger<u32>(largest, dispatch([&](auto set) {
+                              return finite_amax<T>(set, values.bytes(), area.rows * area.cols, hint);
+                            }));
+    });
+    for (u32 seen = result.load(); seen < largest && !result.compare_exchange_weak(seen, largest);) {
+    }
+  });
+  return cast<float>(from_bits<T>(result.load()));
+}
+
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE

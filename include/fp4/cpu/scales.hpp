@@ -1,0 +1,113 @@
+// Copying block scales between their layout and row-major bytes.
+#pragma once
+
+#include "fp4/cpu/copy_tile.hpp"
+#include "fp4/view/scaled_view.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+namespace {
+
+/// Copies `count` groups of scales that lie a step apart.
+FP4_INLINE void copy_groups(const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
+  i64 i = 0;
+  for (; i + 4 <= count; i += 4) {
+    FP4_ALWAYS_UNROLL
+    for (int j = 0; j < 4; ++j) memcpy(target + (i + j) * target_step, source + (i + j) * source_step, scale_group);
+  }
+  for (; i < count; ++i) memcpy(target + i * target_step, source + i * source_step, scale_group);
+}
+
+/// Copies the scales of `blocks`, a tile counted in blocks, from a const grid to rows of bytes that start `pitch`
+/// apart, or from those to a mutable grid.
+template <class Scale, class Byte>
+FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, Byte* bytes, i64 pitch) noexcept {
+  // `count` pieces of `size` bytes, from block `col` of `row` on.
+  const auto copy = [&](i64 row, i64 col, i64 grid_step, i64 bytes_step, i64 count, i64 size) {
+    auto* const stored = reinterpret_cast<const_like<Scale, u8>*>(&grid(blocks.top + row, blocks.left + col));
+    Byte* const plain = bytes + row * pitch + col;
+    const auto copy_pieces = [&](const u8* from, i64 from_step, u8* to, i64 to_step) {
+      if (size == scale_group) return copy_groups(from, from_step, to, to_step, count);
+      copy_short_rows(from, from_step, to, to_step, count, size);
+    };
+    if constexpr (is_const<Scale>) {
+      copy_pieces(stored, grid_step, plain, bytes_step);
+    } else {
+      copy_pieces(plain, bytes_step, stored, grid_step);
+    }
+  };
+  const scale_tile layout = tile_of(grid.layout);
+  // Rows are evenly spaced, but in a tiled layout only for as long as they take successive lines of a tile.
+  for (i64 row = 0, rows = 0; row < blocks.rows; row += rows) {
+    const i64 line = (grid.first_row + blocks.top + row) & (layout.lines() - 1);
+    rows = layout.is_padded() ? smaller(blocks.rows - row, layout.lines() - line) : blocks.rows;
+    for (i64 col = 0, cols = 0; col < blocks.cols; col += cols) {
+      const i64 lead = (grid.first_block + blocks.left + col) % scale_group;
+      const i64 groups = (blocks.cols - col) / scale_group;
+      const bool goes_along = layout.is_padded() && lead == 0 && groups > rows;
+      cols = goes_along           ? groups * scale_group
+             : layout.is_padded() ? smaller(blocks.cols - col, scale_group - lead)
+                                  : blocks.cols;
+      for (i64 i = 0; i < (goes_along ? rows : 1); ++i) {
+        copy(row + i, col,
+             goes_along           ? layout.group_step()
+             : layout.is_padded() ? layout.line_step()
+                                  : grid.pitch,
+             goes_along ? scale_group : pitch, goes_along ? groups : rows, goes_along ? scale_group : cols);
+      }
+    }
+  }
+}
+
+/// The scales of a tile as the loops take them: where they lie if they are a run there, and otherwise on the stack, in
+/// rows that start `pitch` apart. Const ones are read at once. Mutable ones go home with `commit`.
+template <class Scale, i64 Capacity>
+class staged_scales {
+ public:
+  FP4_INLINE staged_scales(const scale_grid<Scale>& grid, const tile& blocks, i64 pitch, bool may_stay = true) noexcept
+      : grid_(grid),
+        blocks_(blocks),
+        pitch_(pitch),
+        in_place_(may_stay && !tile_of(grid.layout).is_padded() && (blocks.rows == 1 || grid.pitch == pitch)) {
+    if constexpr (is_const<Scale>) {
+      if (!may_stay) std::memset(stage_.bytes, 0, Capacity);  // stray bytes could send a loop the slow way
+      if (!in_place_) copy_scales(grid_, blocks_, stage_.bytes, pitch_);
+    }
+  }
+
+  [[nodiscard]] FP4_INLINE const_like<Scale, u8>* bytes() noexcept {
+    return in_place_ ? reinterpret_cast<const_like<Scale, u8>*>(&grid_(blocks_.top, blocks_.left)) : stage_.bytes;
+  }
+
+  FP4_INLINE void commit() noexcept {
+    if (!in_place_) copy_scales(grid_, blocks_, static_cast<const u8*>(stage_.bytes), pitch_);
+  }
+
+ private:
+  stage<Capacity> stage_;
+  const scale_grid<Scale>& grid_;
+  tile blocks_;
+  i64 pitch_;
+  bool in_place_;
+};
+
+/// Zeroes the padding of a matrix's scales, and maybe others of them, so it comes before they are written.
+template <class Scheme>
+FP4_NOINLINE void clear_padding(const tensor_view<Scheme>& matrix) noexcept {
+  const auto grid = matrix.grid();
+  const scale_tile layout = tile_of(grid.layout);
+  // A shard that has only part of a scale tile must leave the rest of it alone.
+  if (((grid.first_row | grid.padded_rows) & (layout.rows() - 1)) != 0 ||
+      (grid.first_block | grid.padded_blocks) % scale_group != 0)
+    return matrix.zero_padding();
+  for (i64 top = 0; top < grid.padded_rows; top += layout.rows()) {
+    const i64 first = top + layout.rows() > matrix.rows() ? 0 : matrix.blocks_per_row() & -scale_group;
+    if (first != grid.padded_blocks)
+      std::memset(static_cast<void*>(&grid(top, first)), 0,
+                  static_cast<u64>(layout.rows() * (grid.padded_blocks - first)));
+  }
+}
+
+}  // namespace
+}  // namespace detail
+FP4_END_NAMESPACE

@@ -1,0 +1,69 @@
+// Options, which follow the operands of a call in any order. Each is known by its type.
+#pragma once
+
+#include "fp4/block/recipe.hpp"
+#include "fp4/core/noise.hpp"
+#include "fp4/view/scale_layout.hpp"
+
+FP4_BEGIN_NAMESPACE
+namespace detail {
+
+/// The kinds of option. A call takes at most one of each.
+enum class option_kind { none, recipe, rounding, layout };
+
+template <class T>
+inline constexpr option_kind kind_of = scale_recipe<T>            ? option_kind::recipe
+                                       : bulk_rounding<T>         ? option_kind::rounding
+                                       : is_same<T, scale_layout> ? option_kind::layout
+                                                                  : option_kind::none;
+
+template <class T>
+concept option = kind_of<T> != option_kind::none;
+
+template <option_kind Kind, class... Options>
+inline constexpr int count_of_kind = (0 + ... + (kind_of<Options> == Kind ? 1 : 0));
+
+/// The option of this kind, or else `fallback`.
+template <option_kind Kind, class Fallback>
+FP4_HOST_DEVICE constexpr Fallback find_option(const Fallback& fallback) noexcept {
+  return fallback;
+}
+FP4_MAY_CALL_HOST
+template <option_kind Kind, class Fallback, class First, class... More>
+FP4_HOST_DEVICE constexpr auto find_option([[maybe_unused]] const Fallback& fallback,
+                                           [[maybe_unused]] const First& first,
+                                           [[maybe_unused]] const More&... more) noexcept {
+  if constexpr (kind_of<First> == Kind) {
+    static_assert(count_of_kind<Kind, More...> == 0, "two options of one kind; pass only one");
+    return first;
+  } else {
+    return find_option<Kind>(fallback, more...);
+  }
+}
+
+/// Which half of a quantization a call does.
+enum class quantize_steps { tensor_scale, blocks, both };
+
+/// What both back ends are told of a quantization.
+template <class Recipe, class Rounding>
+struct quantize_options {
+  static_assert(is_same<Rounding, to_nearest_t> || is_seeded<Rounding>,
+                "blocks round to nearest, or by a fp4::stochastic_seed");
+  using recipe_type = Recipe;
+  Rounding rounding;
+};
+
+/// `Others` of the arguments are for the caller, such as a stream.
+template <int Others = 0, class... Options>
+FP4_INLINE constexpr auto read_quantize_options(const Options&... options) noexcept {
+  static_assert(
+      count_of_kind<option_kind::recipe, Options...> + count_of_kind<option_kind::rounding, Options...> + Others ==
+          sizeof...(Options),
+      "the options of quantize are a recipe and a fp4::stochastic_seed, in any order, and a stream comes last");
+  const auto mode = find_option<option_kind::rounding>(to_nearest_t{}, options...);
+  return quantize_options<decltype(find_option<option_kind::recipe>(recipe::standard_t{}, options...)),
+                          remove_const_t<decltype(mode)>>{mode};
+}
+
+}  // namespace detail
+FP4_END_NAMESPACE

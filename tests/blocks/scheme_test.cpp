@@ -1,0 +1,2 @@
+// The other schemes on the CPU.
+#include "blocks/scheme_tests.hpp"

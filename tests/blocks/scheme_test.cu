@@ -1,0 +1,2 @@
+// The other schemes on the GPU.
+#include "blocks/scheme_tests.hpp"
