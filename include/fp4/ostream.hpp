@@ -5,7 +5,7 @@
 
 #include "fp4/view/print.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// The stream's field width applies to each number. A view's memory must be on the host.
 template <detail::printable T>
@@ -19,4 +19,4 @@ std::ostream& operator<<(std::ostream& out, const T& x) {
   return out;
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

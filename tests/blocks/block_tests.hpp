@@ -78,7 +78,7 @@ TEST_P(Blocks, KeepsTheRulesApart) {
 
 TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
   random_source random(8);
-  for (const scale_layout layout : {scale_layout::row_major, scale_layout::swizzled}) {
+  for (const scale_layout layout : all_layouts) {
     window<float> x({2, 150, 200}, random, placement::dense);
     fill_awkwardly(x, random);
     tensor<fp4::nvfp4> expected(x.extents, layout, random, placement::dense);
@@ -245,7 +245,7 @@ TEST_P(Blocks, NeedsATensorScaleForEachMatrix) {
 
 TEST_P(Blocks, GivesAShardItsOwnScalesOrNone) {
   random_source random(16);
-  for (const scale_layout layout : {scale_layout::row_major, scale_layout::swizzled}) {
+  for (const scale_layout layout : all_layouts) {
     auto host = random_tensor<fp4::nvfp4>({1, 300, 64}, random, placement::dense);
     host.layout = layout;
     host.scales.resize(model_scale_count(300, 4, layout), 0x38);

@@ -97,7 +97,7 @@ void expect_round_trip(const fp4::dims<3>& shape, const layout& of_values, const
   random_source random(5);
   window<T> x = laid_out<T>(shape, of_values, random);
   for (index_t i = 0; i < x.size(); ++i) x.set(i, nearest<T>(random.normal()));
-  for (const scale_layout order : {scale_layout::row_major, scale_layout::swizzled}) {
+  for (const scale_layout order : all_layouts) {
     tensor<Scheme> expected(shape, order, random, placement::dense);
     expected.codes = laid_out<f4>(shape, of_codes, random);
     const typename tensor<Scheme>::placed actual(expected);

@@ -83,8 +83,10 @@ struct tensor {
   };
 };
 
+inline constexpr std::array all_layouts{scale_layout::row_major, scale_layout::swizzled};
+
 inline scale_layout random_layout(random_source& random) {
-  return random.one_in(2) ? scale_layout::row_major : scale_layout::swizzled;
+  return all_layouts[as_size(random.below(all_layouts.size()))];
 }
 
 /// Normal data of any magnitude, with ties, zeros of both signs, outliers, tiny blocks and the odd NaN or infinity.

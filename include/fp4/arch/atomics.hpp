@@ -7,8 +7,7 @@
 #include <atomic>
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// Gives the bits of `byte` under `mask` those of `value`. No other thread may write those bits meanwhile.
 ///
@@ -25,5 +24,4 @@ FP4_HOST_DEVICE void merge_atomically(u8* byte, u8 value, u8 mask) noexcept {
 #endif
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

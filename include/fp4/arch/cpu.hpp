@@ -10,8 +10,7 @@
 #define FP4_SIMD_NEON
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 inline constexpr int cache_line = 64;
 
@@ -61,5 +60,4 @@ FP4_INLINE void assume_written([[maybe_unused]] Memory& memory) noexcept {
 #endif
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -7,8 +7,7 @@
 #define FP4_HAS_LAUNCHERS
 #include <cuda_runtime.h>
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 using stream_t = cudaStream_t;
 
@@ -34,6 +33,5 @@ FP4_INLINE const char* enqueue_fill(void* target, u8 byte, i64 byte_count, strea
   return cause_of(cudaMemsetAsync(target, byte, static_cast<u64>(byte_count), stream));
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -11,8 +11,7 @@
 /// Starts a kernel, given its threads in a CTA, and optionally how many CTAs a multiprocessor should hold.
 #define FP4_KERNEL(...) __global__ void __launch_bounds__(__VA_ARGS__)
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 inline constexpr int warp_bits = 5;
 inline constexpr int warp_lanes = 1 << warp_bits;
@@ -66,6 +65,5 @@ FP4_DEVICE T* keep_in_register(T* shared) noexcept {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

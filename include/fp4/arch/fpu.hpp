@@ -5,8 +5,7 @@
 
 #include "fp4/arch/target.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 #if defined(FP4_GNU_HOST) && defined(__x86_64__)
@@ -59,5 +58,4 @@ class default_fpu_modes {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/arch/target.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 // These are not inline variables, since they differ between files.
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
@@ -48,5 +47,4 @@ FP4_HOST_DEVICE void hide_bits([[maybe_unused]] Bits& bits) noexcept {
 #endif
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

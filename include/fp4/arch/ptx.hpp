@@ -3,8 +3,7 @@
 
 #include "fp4/arch/ptx_cvt.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// One function per instruction. Register algorithms take this struct as their `Ops` parameter, so that host tests can
 /// run them on a model of it. Inline PTX is also the only arithmetic that --use_fast_math leaves alone.
@@ -151,7 +150,6 @@ struct ptx : ptx_cvt {
 #endif
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #undef FP4_PTX

@@ -12,23 +12,13 @@
     return result;                                               \
   }
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 // Formats and rounding modes only choose among the instructions, so their names suffice.
-struct e2m1fn;
-struct e2m3fn;
-struct e3m2fn;
-struct e4m3fn;
-struct e5m2;
-struct e8m0fnu;
-struct e5m10;
-struct e8m7;
-struct e8m23;
-struct e11m52;
-struct to_nearest_t;
-struct toward_zero_t;
-struct upward_t;
-struct downward_t;
+// clang-format off
+struct e2m1fn; struct e2m3fn; struct e3m2fn; struct e4m3fn; struct e5m2; struct e8m0fnu; struct e5m10; struct e8m7;
+struct e8m23; struct e11m52; struct to_nearest_t; struct toward_zero_t; struct upward_t; struct downward_t;
+// clang-format on
 
 namespace detail {
 
@@ -154,4 +144,4 @@ struct ptx_cvt : target {
 };
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -26,8 +26,7 @@
 #define FP4_GNU_HOST
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 struct target {
   static constexpr bool is_device = FP4_ARCH != 0;
@@ -40,5 +39,4 @@ struct target {
   static constexpr bool computes_canonical_nan = is_device;
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -4,7 +4,7 @@
 #include "fp4/block/quantize.hpp"
 #include "fp4/core/device_dot.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// What the number 1 decodes to in a block: NaN under an invalid tensor scale.
@@ -145,4 +145,4 @@ template <class T, int N, class Scheme>
   return detail::dot_block(weights.codes, weights.scale, {}, x);
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

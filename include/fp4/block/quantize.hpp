@@ -4,7 +4,7 @@
 #include "fp4/block/recipe.hpp"
 #include "fp4/core/math.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// The codes of a block, or of `N` lanes of one, and the block's scale.
 template <class Scheme, int N = Scheme::block_size>
@@ -211,4 +211,4 @@ class block_quantizer {
   rule_type rule_;
 };
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

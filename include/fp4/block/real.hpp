@@ -6,8 +6,7 @@
 
 #include "fp4/core/exact.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// A float whose arithmetic is IEEE 754's in any build. Comparisons look at the bits as signed integers, which sorts
 /// numbers that are not negative, puts NaN above infinity, and does not flush subnormals.
@@ -59,5 +58,4 @@ FP4_HOST_DEVICE constexpr Real round_to(const Real& x) noexcept {
   return (x + shifter) - shifter;
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include "fp4/block/real.hpp"
 #include "fp4/block/scheme.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace recipe {
 
@@ -294,4 +294,4 @@ FP4_HOST_DEVICE constexpr scaling<Real> scaling_for(const Rule& rule, const Real
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

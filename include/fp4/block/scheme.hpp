@@ -3,7 +3,7 @@
 
 #include "fp4/core/exact.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Each `BlockSize` elements of a row share a `Scale`. Unless that is e8m0, whose range is that of float, each matrix
 /// also has a `tensor_scale`: value = element * (block scale * tensor scale).
@@ -112,4 +112,4 @@ FP4_HOST_DEVICE constexpr bool is_unset(tensor_scale scale) noexcept { return ex
 
 }  // namespace detail
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -4,7 +4,7 @@
 #include "fp4/core/exact.hpp"
 #include "fp4/core/math.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// A minifloat or a vec, with another of as many lanes or with any one number.
@@ -56,4 +56,4 @@ template <detail::holds_floats A, detail::operands<A> B> FP4_HOST_DEVICE constex
 template <detail::holds_floats A, detail::operands<A> B> FP4_HOST_DEVICE constexpr A& operator/=(A& a, const B& b) noexcept { return a = cast<A>(a / b); }
 // clang-format on
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

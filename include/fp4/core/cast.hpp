@@ -4,7 +4,7 @@
 #include "fp4/core/device_cast.hpp"
 #include "fp4/core/host_cast.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Converts each lane of `from`, rounding once. `To` is the whole result type and has as many lanes as `From`.
 ///
@@ -50,4 +50,4 @@ template <class To, class From>
   return cast<To>(from, rounding{});
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

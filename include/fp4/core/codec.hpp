@@ -4,8 +4,7 @@
 #include "fp4/core/format.hpp"
 #include "fp4/core/rounding.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The magnitude `significand * 2^(exponent - mantissa_bits)`.
 template <class Word>
@@ -107,5 +106,4 @@ FP4_HOST_DEVICE constexpr bits_t<high_half<Format>> high_half_of(bits_t<Format> 
   return static_cast<half_bits>(bits >> Format::width / 2 | (static_cast<half_bits>(bits) != 0 ? 1U : 0U));
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -8,7 +8,7 @@
 #include <compare>
 #endif
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// The bits of a number, but the same for both zeros.
@@ -113,4 +113,4 @@ template <detail::own_float T>
   return same;
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -9,8 +9,7 @@
 #include "fp4/core/device_decode.hpp"
 #include "fp4/core/device_steps.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class Format>
 concept byte_float = is_one_of<Format, e4m3fn, e5m2, e2m3fn, e3m2fn>;
@@ -169,5 +168,4 @@ FP4_HOST_DEVICE vec<float4_e2m1fn, N> encode_floats_on_device(const vec<float, N
   return convert_on_device<Ops, codes>(x);
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

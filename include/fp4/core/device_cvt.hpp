@@ -3,8 +3,7 @@
 
 #include "fp4/core/device_encode.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// Whether the target converts a pair of lanes in one instruction. The four forms are those of the rows in ptx_cvt.hpp.
 template <class Ops, class To, class From, class Rounding>
@@ -121,5 +120,4 @@ FP4_HOST_DEVICE registers<e11m52, N> cvt_to_doubles(const registers<e8m23, N>& x
   });
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

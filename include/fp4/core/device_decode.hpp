@@ -4,8 +4,7 @@
 #include "fp4/core/registers.hpp"
 #include "fp4/core/scalar.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// One byte for each of the eight magnitudes.
 struct byte_table {
@@ -69,5 +68,4 @@ FP4_HOST_DEVICE registers<To, N> look_up_codes(const registers<e2m1fn, N>& codes
   });
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/core/device_cast.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// Half and bfloat16 need no widening. Floats go two at a time, into one sum for even lanes and one for odd lanes.
 template <class Ops, class Element, class T, int N>
@@ -32,5 +31,4 @@ FP4_HOST_DEVICE float dot_on_device(const vec<Element, N>& codes, const vec<T, N
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -15,8 +15,7 @@
 #include "fp4/core/registers.hpp"
 #include "fp4/core/scalar.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class Format>
 struct encode_constants {
@@ -154,5 +153,4 @@ FP4_HOST_DEVICE registers<e2m1fn, N> encode_in_mode(const registers<e8m23, N>& x
   return codes;
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

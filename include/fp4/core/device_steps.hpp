@@ -3,8 +3,7 @@
 
 #include "fp4/core/device_cvt.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// x * factor in each lane, which also makes a NaN the positive pattern of all ones. Adding -0 changes nothing.
 template <class Ops, class Format, class Rounding = to_nearest_t>
@@ -135,5 +134,4 @@ FP4_HOST_DEVICE registers<e5m10, N> bytes_to_halves(const registers<integer_form
   });
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/core/cast.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 enum class operation { add, subtract, multiply, divide };
 
@@ -41,21 +40,22 @@ FP4_HOST_DEVICE constexpr double finite_stand_in(u32 bits, bool is_divisor) noex
 
 /// The definition. No float is subnormal as a double, and a double has enough bits that rounding to it first is
 /// harmless, in any direction.
-template <operation Operation>
-FP4_COLD constexpr u32 operate_through_double(u32 a, u32 b) noexcept {
+FP4_COLD constexpr u32 operate_through_double(operation kind, u32 a, u32 b) noexcept {
   constexpr u32 infinity = e8m23::max_ordered;
+  if (kind == operation::subtract) b ^= e8m23::sign_mask;
+  const bool adds = kind == operation::add || kind == operation::subtract;
   const u32 low = smaller(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
   const u32 high = larger(magnitude_of<e8m23>(a), magnitude_of<e8m23>(b));
-  const bool invalid = Operation == operation::multiply ? low == 0 && high == infinity
-                       : Operation == operation::divide
-                           ? high == 0 || low == infinity
-                           : low == infinity && (a == b) == (Operation == operation::subtract);
+  const bool invalid = adds                          ? low == infinity && a != b
+                       : kind == operation::multiply ? low == 0 && high == infinity
+                                                     : high == 0 || low == infinity;
   if (invalid || high > infinity) return e8m23::magnitude_mask;
-  // Opposites cancel to +0, where an FPU that rounds downward gives -0.
-  if (Operation == operation::add ? (a ^ b) == e8m23::sign_mask : Operation == operation::subtract && a == b) return 0;
-  const double result =
-      operate<Operation>(finite_stand_in(a, false), finite_stand_in(b, Operation == operation::divide));
-  return recode<e8m23, e11m52>(bit_cast<u64>(result));
+  if (adds && (a ^ b) == e8m23::sign_mask) return 0;  // where an FPU that rounds downward would give -0
+  const double x = finite_stand_in(a, false);
+  const double y = finite_stand_in(b, kind == operation::divide);
+  return recode<e8m23, e11m52>(bit_cast<u64>(adds                          ? operate<operation::add>(x, y)
+                                             : kind == operation::multiply ? operate<operation::multiply>(x, y)
+                                                                           : operate<operation::divide>(x, y)));
 }
 
 template <class Ops, operation Operation>
@@ -86,7 +86,7 @@ FP4_HOST_DEVICE constexpr float exactly(float a, float b) noexcept {
         return operate<Operation>(a, b);
     }
   }
-  return bit_cast<float>(operate_through_double<Operation>(exact_bits(a), exact_bits(b)));
+  return bit_cast<float>(operate_through_double(Operation, exact_bits(a), exact_bits(b)));
 }
 
 /// Whether the host's FPU rounds to nearest and keeps subnormals, as three additions show.
@@ -113,5 +113,4 @@ FP4_HOST_DEVICE constexpr vec<float, N> each_exactly(vec<float, N> a, float b) n
   return a;
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -27,7 +27,7 @@ struct __nv_fp4x2_e2m1;
 struct __nv_fp4x4_e2m1;
 // NOLINTEND(bugprone-reserved-identifier)
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 template <class Format>
 class minifloat;
@@ -178,4 +178,4 @@ template <class T>
 using value_t = value_for<T>::type;
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

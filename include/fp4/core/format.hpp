@@ -3,7 +3,7 @@
 
 #include "fp4/detail/bit_cast.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// What a format does with its largest exponent.
 enum class specials {
@@ -100,4 +100,4 @@ FP4_HOST_DEVICE constexpr bool is_negative(bits_t<Format> bits) noexcept {
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -5,8 +5,7 @@
 #include "fp4/core/host_vectors.hpp"
 
 #if defined(FP4_GNU_HOST)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The two values of each byte of codes. A lone code is the first.
 template <class To, class Rounding>
@@ -119,6 +118,5 @@ FP4_INLINE To convert_on_host(const From& from, Rounding /*rounding*/) noexcept 
   return reinterpret<To>(result);
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

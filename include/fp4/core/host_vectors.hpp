@@ -7,8 +7,7 @@
 
 #if defined(FP4_GNU_HOST)
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// `N` lanes as a GNU vector, but one lane as itself: that is the only form in which compilers vectorize it again.
 template <class Lane, int N>
@@ -195,6 +194,5 @@ FP4_INLINE auto recode_lanes(const u8* from) noexcept {
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -7,8 +7,7 @@
 #include <limits>
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class Format>
 class limits {
@@ -64,8 +63,7 @@ class limits {
   }
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #if !defined(__CUDACC_RTC__)
 template <class Format>

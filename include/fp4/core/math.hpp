@@ -3,7 +3,7 @@
 
 #include "fp4/core/cast.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 template <class T>
@@ -165,4 +165,4 @@ template <detail::own_scalar T>
   return !isfinite(x) && !isnan(x);
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -4,7 +4,7 @@
 #include "fp4/arch/ptx.hpp"
 #include "fp4/core/vec.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Promises a load that its address is in global memory which no thread writes while the kernel runs. A GPU then reads
 /// through its non-coherent cache, as `__ldg` does. The host ignores it.
@@ -147,4 +147,4 @@ FP4_HOST_DEVICE void store_partial(Element* destination, const vec<T, N>& value,
   }
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

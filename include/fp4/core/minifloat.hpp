@@ -3,7 +3,7 @@
 
 #include "fp4/core/reinterpret.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 template <class To, class From>
 [[nodiscard]] FP4_HOST_DEVICE constexpr To cast(const From& from) noexcept;
@@ -41,4 +41,4 @@ using float8_e8m0fnu = minifloat<e8m0fnu>;
 using float16 = minifloat<e5m10>;
 using bfloat16 = minifloat<e8m7>;
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -4,7 +4,7 @@
 #include "fp4/core/rounding.hpp"
 #include "fp4/core/vec.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Asks a bulk operation to round stochastically, with 16 random bits for each element. They depend only on the seed
 /// and the element's row-major index, and repeat after 2^32 elements. Use a new seed for each call.
@@ -67,4 +67,4 @@ FP4_HOST_DEVICE constexpr auto rounding_at(const Rounding& rounding, [[maybe_unu
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -4,8 +4,7 @@
 #include "fp4/arch/ptx.hpp"
 #include "fp4/core/vec.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// An even number of lanes, the first lowest. The bits after the last lane mean nothing.
 template <class Format, int N>
@@ -70,5 +69,4 @@ FP4_HOST_DEVICE u32 gather_bytes(const registers<Format, N>& x, int quad) noexce
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

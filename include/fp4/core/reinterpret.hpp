@@ -3,7 +3,7 @@
 
 #include "fp4/core/float_traits.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// The bits that a `T` uses: all of them, but for one number of a format that does not fill its integer.
@@ -87,4 +87,4 @@ FP4_HOST_DEVICE constexpr T from_bits(Integer bits) noexcept {
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

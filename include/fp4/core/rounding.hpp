@@ -3,7 +3,7 @@
 
 #include "fp4/detail/traits.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 struct to_nearest_t {};
 struct toward_zero_t {};
@@ -68,4 +68,4 @@ FP4_HOST_DEVICE constexpr Word shift_right_rounded(Word magnitude, int shift, bo
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

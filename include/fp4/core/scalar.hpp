@@ -4,8 +4,7 @@
 #include "fp4/core/codec.hpp"
 #include "fp4/core/vec.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The largest magnitude of `From` that the codec rounds to `code` or below, found by bisection.
 template <class From, class Rounding>
@@ -228,5 +227,4 @@ FP4_HOST_DEVICE constexpr vec<To, N> convert_each_lane(const vec<From, N>& from,
   return result;
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,7 +3,7 @@
 
 #include "fp4/core/vec.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Each code in the low nibble of a byte of its own.
 template <int N>
@@ -33,4 +33,4 @@ template <int N>
   return detail::from_words<vec<float4_e2m1fn, N>>(words);
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

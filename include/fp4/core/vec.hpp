@@ -4,7 +4,7 @@
 #include "fp4/arch/target.hpp"
 #include "fp4/core/minifloat.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// The bits that a lane of a vec takes.
@@ -208,4 +208,4 @@ FP4_HOST_DEVICE constexpr T from_words(const words_for<T>& words) noexcept {
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

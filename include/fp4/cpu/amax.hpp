@@ -3,8 +3,7 @@
 
 #include "fp4/cpu/copy_tile.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 template <class T>
@@ -36,5 +35,4 @@ FP4_NOINLINE float matrix_amax(matrix_ref<const T> matrix) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

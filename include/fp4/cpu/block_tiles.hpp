@@ -6,8 +6,7 @@
 
 #include "fp4/cpu/scales.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// The elements of a tile that is a run, padding included.
@@ -128,5 +127,4 @@ void for_each_scale_tile(const const_tensor_view<Scheme>& matrix, const Body& bo
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

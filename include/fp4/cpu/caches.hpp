@@ -4,8 +4,7 @@
 #include "fp4/arch/cpu.hpp"
 #include "fp4/view/matrix.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// How an operation treats the caches, by how much memory all of it moves.
@@ -48,5 +47,4 @@ FP4_INLINE void prefetch_row(const matrix_ref<T>& matrix, i64 row, i64 left, i64
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

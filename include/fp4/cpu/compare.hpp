@@ -6,7 +6,7 @@
 #include "fp4/view/operands.hpp"
 #include "fp4/view/walk.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -77,4 +77,4 @@ static comparison same_bits(const A& a, const B& b) noexcept {
   return detail::compare<false>(detail::view_of(a), detail::view_of(b));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

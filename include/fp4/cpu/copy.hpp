@@ -5,7 +5,7 @@
 #include "fp4/cpu/elementwise.hpp"
 #include "fp4/view/scaled_checks.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -38,4 +38,4 @@ static FP4_INLINE status copy(const Source& source, Target&& target) noexcept {
   return detail::copy_tensors(detail::tensor_of(source), detail::tensor_of(std::forward<Target>(target)));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

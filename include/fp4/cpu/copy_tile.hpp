@@ -7,8 +7,7 @@
 #include "fp4/cpu/row.hpp"
 #include "fp4/cpu/traversal.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// Rows or columns of fewer elements cost more to start than to copy, so loops go the other way.
@@ -255,5 +254,4 @@ class staged_tile {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

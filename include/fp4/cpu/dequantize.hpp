@@ -7,7 +7,7 @@
 #include "fp4/view/operands.hpp"
 #include "fp4/view/scaled_checks.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -53,4 +53,4 @@ static FP4_INLINE status dequantize(const Source& source, Target&& target) noexc
   return detail::dequantize_views(detail::tensor_of(source), detail::view_of(std::forward<Target>(target)));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -5,8 +5,7 @@
 #include "fp4/cpu/simd/avx512.hpp"
 #include "fp4/cpu/simd/neon.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// `call(tag)`, with the tag of the active set.
@@ -23,8 +22,7 @@ FP4_INLINE auto dispatch(Call call) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #undef FP4_SIMD
 #undef FP4_SIMD_ENTRY

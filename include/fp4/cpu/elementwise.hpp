@@ -11,7 +11,7 @@
 #include "fp4/view/operands.hpp"
 #include "fp4/view/walk.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -190,4 +190,4 @@ static status trunc(const Source& source, Target&& target) noexcept {
   return detail::apply(detail::check_trunc(from, to), detail::trunc_op{}, from, to);
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

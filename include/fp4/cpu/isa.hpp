@@ -6,7 +6,7 @@
 #include "fp4/arch/cpu.hpp"
 #include "fp4/view/status.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace cpu {
 
 enum class isa {
@@ -65,4 +65,4 @@ static inline status use_isa(isa set) noexcept {
 }
 
 }  // namespace cpu
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

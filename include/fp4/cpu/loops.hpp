@@ -21,8 +21,7 @@
 #include "fp4/view/operations.hpp"
 #include "fp4/view/scale_layout.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// Copies codes from a source that starts at the high nibble of its first byte.
@@ -74,5 +73,4 @@ struct weight_row {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include "fp4/view/operands.hpp"
 #include "fp4/view/scaled_checks.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Asks `matvec` to round each block of the activations to 8-bit integers, which is faster.
 struct int8_activations_t {};
@@ -219,4 +219,4 @@ static FP4_INLINE status matvec(const Weights& weights, const In& in, Result&& r
   return checked_matvec<int8>(tensor_of(weights), view_of(in), view_of(std::forward<Result>(result)));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

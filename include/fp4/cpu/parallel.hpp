@@ -10,8 +10,7 @@
 #endif
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 // Everything under cpu/ has internal linkage: files built with other flags must not lend each other their copies.
 namespace {
 
@@ -53,5 +52,4 @@ FP4_NOINLINE void split_among_threads(i64 extent, [[maybe_unused]] i64 granule, 
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/cpu/loops.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 namespace portable {
 
@@ -234,5 +233,4 @@ void swap_nibble_order(tag, const u8* source, i64 source_step, u8* target, i64 t
 
 }  // namespace portable
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

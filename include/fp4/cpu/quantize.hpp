@@ -9,7 +9,7 @@
 #include "fp4/view/options.hpp"
 #include "fp4/view/scaled_checks.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -100,4 +100,4 @@ static FP4_INLINE status quantize_with_scale(const Source& source, Target&& targ
                                                 read_quantize_options(options...));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

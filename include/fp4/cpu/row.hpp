@@ -4,8 +4,7 @@
 
 #include "fp4/cpu/dispatch.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// Stack memory for data that a loop cannot use where it lies.
@@ -100,5 +99,4 @@ FP4_INLINE void apply_to_row(const Op& op, place<const typename Op::from> source
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -4,8 +4,7 @@
 #include "fp4/cpu/copy_tile.hpp"
 #include "fp4/view/scaled_view.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// Copies `count` groups of scales that lie a step apart.
@@ -109,5 +108,4 @@ FP4_NOINLINE void clear_padding(const tensor_view<Scheme>& matrix) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

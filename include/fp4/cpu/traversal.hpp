@@ -5,8 +5,7 @@
 #include "fp4/cpu/caches.hpp"
 #include "fp4/cpu/parallel.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// Calls `body(index, part)` for parts that cover `count` matrices, from several threads if they are large. Parts are
@@ -41,5 +40,4 @@ FP4_INLINE void for_each_tile(i64 rows, i64 cols, tile_shape shape, const Body& 
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/detail/traits.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// A bit cast for run time, between any types. Unless it is told the alignment, nvcc reads memory byte by byte.
 template <class To, class From>
@@ -63,5 +62,4 @@ FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
   return __builtin_bit_cast(To, from);
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -10,12 +10,7 @@
 #define FP4_VERSION_PATCH 0
 
 // The inline namespace lets two vendored versions share a program.
-#define FP4_BEGIN_NAMESPACE \
-  namespace fp4 {           \
-  inline namespace v0_2 {
-#define FP4_END_NAMESPACE \
-  }                       \
-  }
+#define FP4_NAMESPACE fp4::inline v0_2
 
 // Forced inlining leaves no weak symbol through which a file built with one -march could run another file's code.
 #if defined(__CUDACC_RTC__)

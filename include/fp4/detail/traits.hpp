@@ -9,7 +9,7 @@
 #include <cstring>
 #endif
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 using u8 = unsigned char;
@@ -126,4 +126,4 @@ struct array {
 /// The type of extents, strides and indices: std::int64_t, under a name that NVRTC knows too.
 using index_t = detail::i64;
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

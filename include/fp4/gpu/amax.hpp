@@ -5,8 +5,7 @@
 #include "fp4/gpu/traversal.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 template <class T, int N>
@@ -61,6 +60,5 @@ status launch_amax(const view<const T, 3>& source, u32* results, stream_t stream
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -6,8 +6,7 @@
 #include "fp4/warp/tile.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// A thread takes up to this many tiles, one in each "round".
@@ -91,6 +90,5 @@ struct block_job {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

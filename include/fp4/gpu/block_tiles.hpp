@@ -5,8 +5,7 @@
 #include "fp4/gpu/staged_tiles.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// `Operation` is called as `operation(job, tiles)` by each thread that has a tile.
@@ -68,6 +67,5 @@ status launch_padding(const tensor_view<Scheme, 3>& targets, stream_t stream) no
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -6,7 +6,7 @@
 #include "fp4/view/operations.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
@@ -61,5 +61,5 @@ static status same_bits(const view<A, Rank>& a, const view<B, Rank>& b, bool* re
 }
 
 }  // namespace gpu
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

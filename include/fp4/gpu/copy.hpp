@@ -5,7 +5,7 @@
 #include "fp4/view/scaled_checks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -47,5 +47,5 @@ static status copy(const scaled_view<From, FromCode, Rank>& source, const scaled
 
 }  // namespace gpu
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

@@ -5,7 +5,7 @@
 #include "fp4/gpu/block_tiles.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -41,5 +41,5 @@ static status dequantize(const scaled_view<Scheme, Code, Rank>& source, const vi
 
 }  // namespace gpu
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

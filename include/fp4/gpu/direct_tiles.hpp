@@ -5,8 +5,7 @@
 #include "fp4/gpu/block_job.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. If
@@ -164,6 +163,5 @@ class direct_tiles {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

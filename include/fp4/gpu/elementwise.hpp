@@ -8,7 +8,7 @@
 #include "fp4/view/checks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
@@ -148,5 +148,5 @@ static status trunc(const view<From, Rank>& source, const view<float4_e2m1fn, Ra
 }
 
 }  // namespace gpu
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

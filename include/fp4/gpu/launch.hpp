@@ -6,8 +6,7 @@
 #include "fp4/view/status.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 // Everything under gpu/ has internal linkage, or a file could launch a kernel that was built for another -arch.
@@ -72,6 +71,5 @@ auto read_launch_options(Arguments&... arguments) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -9,7 +9,7 @@
 #include "fp4/gpu/strips.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
@@ -223,5 +223,5 @@ static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<
 }
 
 }  // namespace gpu
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

@@ -8,7 +8,7 @@
 #include "fp4/gpu/block_tiles.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
@@ -118,5 +118,5 @@ static status quantize_with_scale(const view<T, Rank>& source, const scaled_view
 
 }  // namespace gpu
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

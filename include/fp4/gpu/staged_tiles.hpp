@@ -6,8 +6,7 @@
 #include "fp4/gpu/block_job.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// How teams share out the blocks from `top` and `left` to the last row and column.
@@ -170,6 +169,5 @@ class staged_tiles {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

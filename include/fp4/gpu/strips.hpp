@@ -5,8 +5,7 @@
 #include "fp4/view/scaled_checks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// The rows of a CTA, and the columns that a warp takes at a time.
@@ -113,6 +112,5 @@ class strip_reader {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -5,8 +5,7 @@
 #include "fp4/view/operations.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// A tile crosses shared memory as the narrower of an operation's two types, in words that lie down axis 0.
@@ -164,6 +163,5 @@ status launch_transposed(const Job& job, stream_t stream) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -6,8 +6,7 @@
 #include "fp4/warp/row.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 /// The most bits by which a row starts beyond a chunk. `strides` is the OR of the distances between rows.
@@ -99,6 +98,5 @@ struct row_tiles {
 };
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -5,7 +5,7 @@
 
 #include "fp4/tensor/host_array.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// The three ways in which DLPack describes FP4.
 enum class dlpack_form {
@@ -158,4 +158,4 @@ template <class T, int Rank>
   return detail::export_dlpack(whole, form, {kDLCPU, 0}, std::move(source));
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -5,12 +5,13 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "fp4/cpu/block_tiles.hpp"
 #include "fp4/view/operands.hpp"
 #include "fp4/view/scaled_checks.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// A GGUF block is its scales and then its codes.
@@ -140,6 +141,7 @@ status move_gguf(status checked, const scaled_view<Scheme, Element, 3>& stack, B
 /// A tensor's scales must be as many as its matrices, and apart from everything that the call touches but themselves.
 template <class Scale, class Scaled, class Byte>
 status check_gguf_scales(const view<Scale, 1>& scales, const Scaled& tensor, const view<Byte, 1>& blocks) noexcept {
+  static_assert(Scaled::scheme::has_tensor_scale, "MXFP4 has no tensor scale; leave the argument out");
   return first_failure(check_tensor(tensor), scales.validity(),
                        scales.size() == tensor.matrix_count() ? status{} : describe(fault::tensor_scale_count),
                        refuse_overlap(overlap(scales, blocks) ||
@@ -163,83 +165,62 @@ status write_gguf(status checked, const scaled_view<Scheme, const float4_e2m1fn,
 }  // namespace
 }  // namespace detail
 
-template <int Rank>
-static status from_gguf(const view<const std::uint8_t, 1>& blocks,
-                        const scaled_view<mxfp4, float4_e2m1fn, Rank>& target) noexcept {
-  return detail::read_gguf({}, blocks, target);
+template <detail::tensor_operand Target>
+static status from_gguf(const view<const std::uint8_t, 1>& blocks, Target&& target) noexcept {
+  const auto& tensor = detail::tensor_of(std::forward<Target>(target));
+  static_assert(!std::remove_cvref_t<Target>::scheme::has_tensor_scale, "pass the tensor scale before the target");
+  return detail::read_gguf({}, blocks, tensor);
 }
 
 /// NVFP4, with a tensor scale for each matrix, which goes into the target's. Where a file has none, it is 1. A shard
 /// takes only the tensor scale that its matrix has, unless that is not set yet.
-template <int Rank>
+template <detail::tensor_operand Target>
 static status from_gguf(const view<const std::uint8_t, 1>& blocks, const view<const tensor_scale, 1>& scales,
-                        const scaled_view<nvfp4, float4_e2m1fn, Rank>& target) noexcept {
+                        Target&& target) noexcept {
   using namespace detail;
-  const view<tensor_scale, 1> stored = target.tensor_scales();
+  const auto& tensor = tensor_of(std::forward<Target>(target));
+  const view<tensor_scale, 1> stored = tensor.tensor_scales();
   const auto differs = [&](index_t i) { return bits_of(stored[i].multiplier()) != bits_of(scales[i].multiplier()); };
-  status outcome = first_failure(check_gguf_scales(scales, target, blocks), check_tensor_scales(scales));
-  for (index_t i = 0; outcome.ok() && target.is_window() && i < scales.size(); ++i)
+  status outcome = first_failure(check_gguf_scales(scales, tensor, blocks), check_tensor_scales(scales));
+  for (index_t i = 0; outcome.ok() && tensor.is_window() && i < scales.size(); ++i)
     outcome = require(is_unset(stored[i]) || !differs(i),
                       "a slice shares its tensor scale with the rest of the matrix, which has another");
-  outcome = read_gguf(outcome, blocks, target);
+  outcome = read_gguf(outcome, blocks, tensor);
   for (index_t i = 0; outcome.ok() && i < scales.size(); ++i) {
     if (differs(i)) stored[i] = scales[i];
   }
   return outcome;
 }
 
-template <detail::mutable_form_of<const float4_e2m1fn> Element>
-static status from_gguf(const view<const std::uint8_t, 1>& blocks, tensor_scale scale,
-                        const scaled_view<nvfp4, Element, 2>& target) noexcept {
-  return from_gguf(blocks, view<const tensor_scale, 1>(&scale, {1}), target);
+template <detail::tensor_operand Target>
+static status from_gguf(const view<const std::uint8_t, 1>& blocks, tensor_scale scale, Target&& target) noexcept {
+  return from_gguf(blocks, view<const tensor_scale, 1>(&scale, {1}), std::forward<Target>(target));
 }
 
 /// It refuses a NaN block, which GGUF cannot hold.
-template <class Element, int Rank>
-static status to_gguf(const scaled_view<mxfp4, Element, Rank>& source, const view<std::uint8_t, 1>& blocks) noexcept {
-  return detail::write_gguf<mxfp4>({}, source.as_stack(), blocks);
+template <detail::tensor_operand Source>
+static status to_gguf(const Source& source, const view<std::uint8_t, 1>& blocks) noexcept {
+  static_assert(!Source::scheme::has_tensor_scale, "pass a place for the tensor scale last");
+  return detail::write_gguf<typename Source::scheme>({}, detail::tensor_of(source).as_stack(), blocks);
 }
 
 /// NVFP4. `scales` gets the tensor scale of each matrix, which the file must have too.
-template <class Element, int Rank>
-static status to_gguf(const scaled_view<nvfp4, Element, Rank>& source, const view<std::uint8_t, 1>& blocks,
+template <detail::tensor_operand Source>
+static status to_gguf(const Source& source, const view<std::uint8_t, 1>& blocks,
                       const view<tensor_scale, 1>& scales) noexcept {
   using namespace detail;
+  const auto& tensor = tensor_of(source);
   const status outcome =
-      write_gguf<nvfp4>(first_failure(check_gguf_scales(scales, source, blocks), check_target(scales),
-                                      check_tensor_scales(source.tensor_scales())),
-                        source.as_stack(), blocks);
-  for (index_t i = 0; outcome.ok() && i < scales.size(); ++i) scales[i] = source.tensor_scales()[i];
+      write_gguf<typename Source::scheme>(first_failure(check_gguf_scales(scales, tensor, blocks), check_target(scales),
+                                                        check_tensor_scales(tensor.tensor_scales())),
+                                          tensor.as_stack(), blocks);
+  for (index_t i = 0; outcome.ok() && i < scales.size(); ++i) scales[i] = tensor.tensor_scales()[i];
   return outcome;
 }
 
-template <class Element>
-static status to_gguf(const scaled_view<nvfp4, Element, 2>& source, const view<std::uint8_t, 1>& blocks,
-                      tensor_scale& scale) noexcept {
+template <detail::tensor_operand Source>
+static status to_gguf(const Source& source, const view<std::uint8_t, 1>& blocks, tensor_scale& scale) noexcept {
   return to_gguf(source, blocks, view<tensor_scale, 1>(&scale, {1}));
 }
 
-// clang-format off
-template <class Element, int Rank>
-void from_gguf(view<const std::uint8_t, 1>, scaled_view<nvfp4, Element, Rank>) = delete;  // pass the tensor scale before the target
-template <class Element, int Rank>
-void to_gguf(scaled_view<nvfp4, Element, Rank>, view<std::uint8_t, 1>) = delete;  // pass a place for the tensor scale last
-// clang-format on
-
-/// An owner stands for its view in all of them.
-template <class Scheme, int Rank>
-static auto from_gguf(const view<const std::uint8_t, 1>& blocks, scaled_tensor<Scheme, Rank>& target) noexcept {
-  return from_gguf(blocks, target.view());
-}
-template <class Scales, int Rank>
-static status from_gguf(const view<const std::uint8_t, 1>& blocks, const Scales& scales,
-                        scaled_tensor<nvfp4, Rank>& target) noexcept {
-  return from_gguf(blocks, scales, target.view());
-}
-template <class Scheme, int Rank, class... Scales>
-static auto to_gguf(const scaled_tensor<Scheme, Rank>& source, const view<std::uint8_t, 1>& blocks,
-                    Scales&&... scales) noexcept {
-  return to_gguf(source.view(), blocks, scales...);
-}
-
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -26,7 +26,7 @@ template <> struct fp4::float_traits<c10::Float8_e8m0fnu>   : fp4::float_layout<
 template <> struct fp4::float_traits<c10::Float4_e2m1fn_x2> : fp4::float_layout<fp4::e2m1fn, 2> {};
 // clang-format on
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 template <class T>
@@ -145,6 +145,6 @@ template <class T, int Rank>
 }
 #endif
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 
 #undef FP4_HAS_ATEN

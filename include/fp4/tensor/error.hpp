@@ -7,7 +7,7 @@
 
 #include "fp4/view/status.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 class error : public std::runtime_error {
  public:
@@ -25,4 +25,4 @@ static inline void throw_if_failed(status outcome) {
 #endif
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

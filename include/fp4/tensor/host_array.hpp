@@ -6,7 +6,7 @@
 #include "fp4/cpu/elementwise.hpp"
 #include "fp4/tensor/zeroed_memory.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Dense, row-major, aligned to a cache line, and zero at first. It moves; copying is `clone`. Like a container, a
 /// const one gives const views.
@@ -99,4 +99,4 @@ template <class To, detail::array_operand Source, detail::bulk_rounding Rounding
   return result;
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -6,7 +6,7 @@
 #include "fp4/cpu/quantize.hpp"
 #include "fp4/tensor/host_array.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// A matrix or a stack of them on the host: dense codes, block scales, and any tensor scales. It moves;
 /// copying is `clone`. A new one holds zeros, and its tensor scales are not set.
@@ -128,4 +128,4 @@ template <detail::tensor_operand Source>
   return clone(source, source.layout());
 }
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -10,8 +10,7 @@
 #include <sys/mman.h>
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// Zeros that start on a cache line. A large `calloc` gets fresh pages and does not write them a second time.
 class zeroed_memory {
@@ -47,5 +46,4 @@ class zeroed_memory {
   u8* block_ = nullptr;
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/view/overlap.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class A, class B>
 FP4_HOST_DEVICE constexpr status check_same_shape(const A& a, const B& b) noexcept {
@@ -60,5 +59,4 @@ FP4_HOST_DEVICE status check_comparison(const view<A, Rank>& a, const view<B, Ra
   return check_same_shape(a, b);
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <iterator>
 #endif
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// An FP4 element of a mutable view, with the value that it had when it was made.
 ///
@@ -151,4 +151,4 @@ class view_iterator {
   index_t index_ = 0;
 };
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

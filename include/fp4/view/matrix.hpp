@@ -3,8 +3,7 @@
 
 #include "fp4/view/view.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// A rectangle of a matrix's elements.
 struct tile {
@@ -82,5 +81,4 @@ FP4_HOST_DEVICE matrix_ref<Lane> matrix_of(const view<T, Rank>& v, i64 index = 0
           cols > 1 ? v.stride(Rank - 1) : 1};
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,7 +3,7 @@
 
 #include "fp4/view/scaled_view.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 template <class T, int Rank>
 class host_array;
@@ -30,4 +30,4 @@ concept tensor_operand = requires(T& operand) { detail::tensor_of(operand); };
 
 }  // namespace detail
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -5,8 +5,7 @@
 #include "fp4/core/spread.hpp"
 #include "fp4/view/packing.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The row-major index of an element, and how far it advances with each lane. Only stochastic rounding reads it.
 struct counter {
@@ -112,5 +111,4 @@ FP4_HOST_DEVICE Op::to apply_to_element(const Op& op, place<const typename Op::f
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

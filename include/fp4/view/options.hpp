@@ -5,8 +5,7 @@
 #include "fp4/core/noise.hpp"
 #include "fp4/view/scale_layout.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The kinds of option. A call takes at most one of each.
 enum class option_kind { none, recipe, rounding, layout };
@@ -65,5 +64,4 @@ FP4_INLINE constexpr auto read_quantize_options(const Options&... options) noexc
                           remove_const_t<decltype(mode)>>{mode};
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,8 +3,7 @@
 
 #include "fp4/view/view.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The size of an element in nibbles, the unit of all addresses in this file.
 template <class T>
@@ -143,5 +142,4 @@ FP4_HOST_DEVICE bool overlaps_itself(const view<T, Rank>& v) noexcept {
   return !v.empty() && !is_nested(v) && repeats_an_element(v);
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

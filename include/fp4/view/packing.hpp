@@ -4,8 +4,7 @@
 #include "fp4/arch/atomics.hpp"
 #include "fp4/core/memory.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class T>
 inline constexpr bool is_packed = is_same<remove_const_t<T>, float4_e2m1fn>;
@@ -86,5 +85,4 @@ struct place {
   }
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

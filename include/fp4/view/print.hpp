@@ -5,9 +5,7 @@
 
 #include "fp4/view/operands.hpp"
 
-FP4_BEGIN_NAMESPACE
-
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class T>
 inline constexpr bool is_array_type = false;
@@ -56,5 +54,4 @@ void print(const T& x, const Number& number, const Text& text) {
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -3,7 +3,7 @@
 
 #include "fp4/block/scheme.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 enum class scale_layout {
   row_major,
@@ -103,4 +103,4 @@ struct scale_grid {
   }
 };
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

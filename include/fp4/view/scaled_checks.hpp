@@ -4,9 +4,7 @@
 #include "fp4/view/checks.hpp"
 #include "fp4/view/scaled_view.hpp"
 
-FP4_BEGIN_NAMESPACE
-
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) noexcept {
@@ -124,5 +122,4 @@ FP4_HOST_DEVICE status for_each_batch(const view<In, Rank>& in, const view<Out, 
   }
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include "fp4/view/matrix.hpp"
 #include "fp4/view/scale_layout.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Where the tensor scales of a tensor lie: a view with one for each matrix, or for a lone matrix also a
 /// pointer.
@@ -322,4 +322,4 @@ using mxfp8_const_view = const_tensor_view<mxfp8>;
 using mxfp8_stack_view = tensor_view<mxfp8, 3>;
 using mxfp8_const_stack_view = const_tensor_view<mxfp8, 3>;
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

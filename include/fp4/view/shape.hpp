@@ -3,7 +3,7 @@
 
 #include "fp4/view/status.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// One number for each dimension, outermost first, from any integer types: `{rows, cols}`.
 template <int Rank>
@@ -121,4 +121,4 @@ FP4_HOST_DEVICE constexpr bool restride(const dims<OldRank>& old_extents, const 
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

@@ -3,7 +3,7 @@
 
 #include "fp4/detail/traits.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 /// Success, or the reason why nothing was written.
 class [[nodiscard]] status {
@@ -73,40 +73,26 @@ enum class fault : u8 {
 };
 
 FP4_COLD constexpr status name_fault(fault problem) noexcept {
+  // clang-format off
   switch (problem) {
-    case fault::none:
-      return {};
-    case fault::null_pointer:
-      return status::failure("null pointer in a view of non-zero size");
-    case fault::negative_extent:
-      return status::failure("negative extent in a view");
-    case fault::too_large:
-      return status::failure("the extents or strides of a view overflow 64-bit addresses");
-    case fault::bad_dimension:
-      return status::failure("dimension out of range for the rank of a view");
-    case fault::bad_slice:
-      return status::failure("slice out of range: it needs 0 <= begin <= end <= extent and a step above 0");
-    case fault::bad_index:
-      return status::failure("index out of range in select");
-    case fault::bad_reshape:
-      return status::failure("reshape to a shape with another number of elements");
-    case fault::strided_reshape:
-      return status::failure("reshape across dimensions that are not contiguous; copy the view first");
-    case fault::scale_count:
-      return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
-    case fault::strided_scales:
-      return status::failure("the block scales must be contiguous; copy the scale view first");
-    case fault::no_tensor_scale:
-      return status::failure("missing tensor scale: the scheme needs one, but the pointer is null");
-    case fault::tensor_scale_count:
-      return status::failure("the scheme needs a contiguous view of one tensor scale for each matrix");
-    case fault::scales_of_shard:
-      return status::failure("this shard's scales are not a buffer of their own; use grid(), or clone the shard");
-    case fault::split_block:
-      return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
-    case fault::bad_layout:
-      break;
+    case fault::none: return {};
+    case fault::null_pointer: return status::failure("null pointer in a view of non-zero size");
+    case fault::negative_extent: return status::failure("negative extent in a view");
+    case fault::too_large: return status::failure("the extents or strides of a view overflow 64-bit addresses");
+    case fault::bad_dimension: return status::failure("dimension out of range for the rank of a view");
+    case fault::bad_slice: return status::failure("slice out of range: it needs 0 <= begin <= end <= extent and a step above 0");
+    case fault::bad_index: return status::failure("index out of range in select");
+    case fault::bad_reshape: return status::failure("reshape to a shape with another number of elements");
+    case fault::strided_reshape: return status::failure("reshape across dimensions that are not contiguous; copy the view first");
+    case fault::scale_count: return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
+    case fault::strided_scales: return status::failure("the block scales must be contiguous; copy the scale view first");
+    case fault::no_tensor_scale: return status::failure("missing tensor scale: the scheme needs one, but the pointer is null");
+    case fault::tensor_scale_count: return status::failure("the scheme needs a contiguous view of one tensor scale for each matrix");
+    case fault::scales_of_shard: return status::failure("this shard's scales are not a buffer of their own; use grid(), or clone the shard");
+    case fault::split_block: return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
+    case fault::bad_layout: break;
   }
+  // clang-format on
   return status::failure("unknown scale layout");
 }
 
@@ -115,4 +101,4 @@ FP4_HOST_DEVICE constexpr status describe(fault problem) noexcept {
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

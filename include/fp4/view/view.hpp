@@ -4,7 +4,7 @@
 #include "fp4/view/element.hpp"
 #include "fp4/view/shape.hpp"
 
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 /// Raw bytes stand for any one-byte storage.
@@ -322,4 +322,4 @@ FP4_HOST_DEVICE constexpr view<T, Rank> with_rank(const view<T, Given>& v) noexc
 }
 
 }  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE

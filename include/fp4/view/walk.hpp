@@ -3,8 +3,7 @@
 
 #include "fp4/view/matrix.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// One step along a dimension, or a position as a sum of steps: in the source, the target and the row-major index.
 struct offsets {
@@ -119,5 +118,4 @@ FP4_HOST_DEVICE constexpr auto make_walk(const view<From, Rank>& source, const v
   return result;
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail

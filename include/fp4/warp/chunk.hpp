@@ -8,8 +8,7 @@
 #include "fp4/warp/shuffle.hpp"
 
 #if defined(FP4_HAS_WARPS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 inline constexpr int widest_chunk = 128;
 
@@ -146,6 +145,5 @@ struct chunked_row {
   }
 };
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

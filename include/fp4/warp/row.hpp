@@ -7,8 +7,7 @@
 #include "fp4/warp/chunk.hpp"
 
 #if defined(FP4_HAS_WARPS)
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 
 /// The whole elements by which `at` lies beyond a chunk of `N` of them.
 template <int N, class T>
@@ -200,6 +199,5 @@ FP4_DEVICE void store_to_row(const row_position<T>& to, const vec<T, N>& x) noex
   to.template aligned_chunks<bits>().store_all(bits, reinterpret<array<chunk<bits>, N * element_bits<T> / bits>>(x));
 }
 
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 #endif

@@ -5,7 +5,7 @@
 #include "fp4/core/vec.hpp"
 
 #if defined(FP4_HAS_WARPS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 namespace detail {
 
 template <class T, class Shuffle>
@@ -55,5 +55,5 @@ template <class T>
 }
 
 }  // namespace warp
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

@@ -5,7 +5,7 @@
 #include "fp4/warp/chunk.hpp"
 
 #if defined(FP4_HAS_WARPS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 
@@ -91,5 +91,5 @@ class exchange {
 
 }  // namespace detail
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

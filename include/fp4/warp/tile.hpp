@@ -9,7 +9,7 @@
 #include "fp4/warp/stage.hpp"
 
 #if defined(FP4_HAS_WARPS)
-FP4_BEGIN_NAMESPACE
+namespace FP4_NAMESPACE {
 
 namespace detail {
 
@@ -185,5 +185,5 @@ class tile {
 
 }  // namespace warp
 
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE
 #endif

@@ -1,13 +1,12 @@
 // The primitives for AVX2. avx512.hpp says what each does.
 #pragma once
 
-#include "fp4/cpu/simd/x86.hpp"
+#include "fp4/cpu/simd/common.hpp"
 
 #if defined(FP4_SIMD_X86)
 #define FP4_TARGET __attribute__((target("avx2,fma,f16c")))
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 namespace avx2 {
 
@@ -138,8 +137,7 @@ FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept {
 
 }  // namespace avx2
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #undef FP4_TARGET
 #endif

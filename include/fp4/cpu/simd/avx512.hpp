@@ -1,7 +1,7 @@
 // The primitives for AVX-512. The comments here are the contract for every instruction set.
 #pragma once
 
-#include "fp4/cpu/simd/x86.hpp"
+#include "fp4/cpu/simd/common.hpp"
 
 #if defined(FP4_SIMD_X86)
 #define FP4_TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni,avx2,fma,f16c")))
@@ -12,8 +12,7 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 namespace avx512 {
 
@@ -274,8 +273,7 @@ FP4_SIMD vectors<u8v, 4> decode_from_multiples(const u8* codes, const u32* multi
 
 }  // namespace avx512
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #if !defined(__clang__) && __GNUC__ < 13
 #pragma GCC diagnostic pop

@@ -13,3 +13,15 @@
 #define FP4_SIMD FP4_TARGET FP4_INLINE
 /// A function of cpu/loops.hpp.
 #define FP4_SIMD_ENTRY FP4_TARGET FP4_NOINLINE __attribute__((flatten))
+
+#if defined(FP4_SIMD_X86)
+#include <immintrin.h>
+
+// Defines a float operation that fast math cannot fuse or approximate.
+#define FP4_X86_EXACT(name, instruction)                                         \
+  FP4_SIMD f32v name(f32v a, f32v b) noexcept {                                  \
+    f32v result;                                                                 \
+    asm(instruction " {%2, %1, %0|%0, %1, %2}" : "=v"(result) : "v"(a), "v"(b)); \
+    return result;                                                               \
+  }
+#endif

@@ -16,8 +16,7 @@
     return result;                                                           \
   }
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 namespace neon {
@@ -128,8 +127,7 @@ FP4_SIMD i32v dot_bytes(i32v sums, u8v a, i8v b) noexcept {
 
 }  // namespace neon
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
 
 #undef FP4_NEON_BOTH
 #undef FP4_NEON_EXACT

@@ -3,8 +3,7 @@
 
 #include "fp4/core/scalar.hpp"
 
-FP4_BEGIN_NAMESPACE
-namespace detail {
+namespace FP4_NAMESPACE::detail {
 namespace {
 
 template <class T, int N, class Entry>
@@ -106,5 +105,4 @@ constexpr u32 beyond_multiple(u32 code) noexcept {
 }
 
 }  // namespace
-}  // namespace detail
-FP4_END_NAMESPACE
+}  // namespace FP4_NAMESPACE::detail
