@@ -83,9 +83,6 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
     fill_awkwardly(x, random);
     tensor<fp4::nvfp4> expected(x.extents, layout, random, placement::dense);
     const tensor<fp4::nvfp4>::placed actual(expected);
-    tensor<fp4::nvfp4> other(
-        x.extents, layout == scale_layout::swizzled ? scale_layout::row_major : scale_layout::swizzled, random);
-    const tensor<fp4::nvfp4>::placed copied(other);
     const buffer<std::uint8_t> in(x.memory);
     // The last shard is whole swizzled tiles, and the others share some.
     for (const auto& [top, bottom] : {std::pair{0, 37}, std::pair{37, 128}, std::pair{128, 150}}) {
@@ -100,9 +97,13 @@ TEST_P(Blocks, WritesShardsThatMakeUpTheWhole) {
     quantize_by_blocks<recipe::standard_t>(x, expected, false, fp4::to_nearest);
     ASSERT_TRUE(actual.equals(expected));
 
-    ASSERT_OK(ops::copy(actual.view, copied.view));
-    quantize_by_blocks<recipe::standard_t>(x, other, false, fp4::to_nearest);
-    ASSERT_TRUE(copied.equals(other));
+    for (const scale_layout other_layout : all_layouts) {
+      tensor<fp4::nvfp4> other(x.extents, other_layout, random);
+      const tensor<fp4::nvfp4>::placed copied(other);
+      ASSERT_OK(ops::copy(actual.view, copied.view));
+      quantize_by_blocks<recipe::standard_t>(x, other, false, fp4::to_nearest);
+      ASSERT_TRUE(copied.equals(other));
+    }
 
     const buffer<float> out(113 * 152);
     ASSERT_OK(ops::dequantize(actual.view.slice(0, 1, 2).slice(1, 37, 150).slice(2, 48, 200),
@@ -254,11 +255,14 @@ TEST_P(Blocks, GivesAShardItsOwnScalesOrNone) {
       return fp4::nvfp4_view(shard.qdata(), shard.scales(), shard.tensor_scales(), layout);
     };
     EXPECT_FAILURE("clone the shard", rebuilt(stored.view[0].slice(1, 16, 64)).validity());
-    for (const auto& [top, bottom] : {std::pair{64, 128}, std::pair{0, 64}, std::pair{128, 256}, std::pair{256, 300}}) {
+    for (const auto& [top, bottom] : {std::pair{4, 16}, std::pair{8, 12}, std::pair{64, 128}, std::pair{0, 64},
+                                      std::pair{128, 256}, std::pair{256, 300}}) {
       const buffer<float> out(as_size((bottom - top) * 64));
       const fp4::status outcome = ops::dequantize(rebuilt(stored.view[0].slice(0, top, bottom)).as_stack(),
                                                   fp4::view<float, 3>(out.data(), {1, bottom - top, 64}));
-      EXPECT_FAILURE(layout == scale_layout::swizzled && top < 128 ? "clone the shard" : "ok", outcome);
+      const bool splits_tile =
+          (layout == scale_layout::swizzled && top < 128) || (layout == scale_layout::swizzled_8x4 && bottom < 64);
+      EXPECT_FAILURE(splits_tile ? "clone the shard" : "ok", outcome);
       const std::vector<float> values = out.download();
       for (index_t i = 0; outcome.ok() && i < (bottom - top) * 64; ++i)
         ASSERT_TRUE(model::same(values[as_size(i)], host.value(top * 64 + i))) << i;

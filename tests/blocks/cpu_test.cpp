@@ -15,6 +15,8 @@ static_assert(fp4::tensor_scale::from_amax(2688).multiplier() == 1 && fp4::tenso
 static_assert(!std::is_constructible_v<fp4::tensor_scale, float> && sizeof(fp4::tensor_scale) == sizeof(float));
 static_assert(fp4::scale_count<fp4::nvfp4>(129, 65, scale_layout::swizzled) == 2048 &&
               fp4::scale_count<fp4::mxfp4>(3, 33) == 6);
+static_assert(fp4::scale_count<fp4::nvfp4>(10, 80, scale_layout::swizzled_8x4) == 128 &&
+              fp4::scale_offset(9, 4, 5, scale_layout::swizzled_8x4) == 100);
 
 std::vector<float> normal_data(std::size_t count, double sigma) {
   random_source random(12);

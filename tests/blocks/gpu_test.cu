@@ -91,7 +91,7 @@ TEST_P(Blocks, FilesForDifferentTargetsAgree) {
   EXPECT_TRUE(actual.equals(expected));
 }
 
-/// Quantizes and dequantizes between two layouts, under both scale layouts.
+/// Quantizes and dequantizes between two layouts, under every scale layout.
 template <class Scheme, class T, class Rounding>
 void expect_round_trip(const fp4::dims<3>& shape, const layout& of_values, const layout& of_codes, Rounding rounding) {
   random_source random(5);

@@ -9,8 +9,8 @@ template <class Scheme>
 void expect_product_of(index_t cols, const layout& of_codes, index_t first) {
   random_source random(static_cast<unsigned>(cols + first));
   constexpr index_t rows = 35;
-  for (int round = 0; round < 4; ++round) {  // to meet both scale layouts
-    auto weights = random_weights<Scheme>(rows, cols, random, placement::dense);
+  for (const scale_layout order : all_layouts) {
+    auto weights = random_weights<Scheme>(rows, cols, random, placement::dense, order);
     weights.codes = laid_out<f4>({1, rows, cols}, of_codes, random);
     expect_product(weights, random_vectors<float>(1, cols, 1, random), window<float>({1, 1, rows}, random),
                    first * Scheme::block_size, 5e-7);

@@ -1,6 +1,8 @@
 // matvec against sums of doubles, on whichever backend includes this.
 #pragma once
 
+#include <optional>
+
 #include "support/tensors.hpp"
 
 namespace {
@@ -9,8 +11,9 @@ class Matvec : public BackendTest {};
 INSTANTIATE_FOR_BACKENDS(Matvec);
 
 template <class Scheme>
-tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random, placement how) {
-  tensor<Scheme> weights({1, rows, cols}, random_layout(random), random, how);
+tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random, placement how,
+                              std::optional<scale_layout> order = {}) {
+  tensor<Scheme> weights({1, rows, cols}, order ? *order : random_layout(random), random, how);
   for (index_t i = 0; i < rows * weights.blocks; ++i) {  // the padding stays NaN
     weights.scale(i / weights.blocks, i % weights.blocks) =
         static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));

@@ -61,7 +61,7 @@ class arguments {
 };
 
 void fuzz_blocks(arguments& next, const fp4::view<f4, 2>& q, const fp4::view<float, 2>& x) {
-  const auto layout = static_cast<fp4::scale_layout>(next.choice(3));
+  const auto layout = static_cast<fp4::scale_layout>(next.choice(4));  // the last is no layout
   const index_t scale_count = q.empty() ? 0 : fp4::scale_count<fp4::nvfp4>(q.extent(0), q.extent(1), layout);
   auto global = fp4::tensor_scale::from_multiplier(next.choice(4) != 0 ? 1.0F : static_cast<float>(-next.choice(2)));
   fp4::nvfp4_view nv(q, next.row<fp4::float8_e4m3fn>(scale_count), &global, layout);

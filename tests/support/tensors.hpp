@@ -6,13 +6,16 @@
 using fp4::scale_layout;
 namespace recipe = fp4::recipe;
 
-/// The offset of a scale, as torchao's and cuBLAS's documentation give it.
+/// The offset of a scale, as torchao's and cuBLAS's documentation give it, or in TensorRT-LLM's 8 by 4 tiles.
 inline std::size_t model_offset(index_t r, index_t k, index_t blocks, scale_layout layout) {
   if (layout == scale_layout::row_major) return as_size(r * blocks + k);
+  if (layout == scale_layout::swizzled_8x4)
+    return as_size(((r / 8) * ((blocks + 3) / 4) + k / 4) * 32 + (r % 8) * 4 + k % 4);
   return as_size(((r / 128) * ((blocks + 3) / 4) + k / 4) * 512 + (r % 32) * 16 + ((r % 128) / 32) * 4 + k % 4);
 }
 
 inline std::size_t model_scale_count(index_t rows, index_t blocks, scale_layout layout) {
+  if (layout == scale_layout::swizzled_8x4) return as_size((rows + 7) / 8 * ((blocks + 3) / 4) * 32);
   return as_size(layout == scale_layout::row_major ? rows * blocks : (rows + 127) / 128 * ((blocks + 3) / 4) * 512);
 }
 
@@ -83,7 +86,7 @@ struct tensor {
   };
 };
 
-inline constexpr std::array all_layouts{scale_layout::row_major, scale_layout::swizzled};
+inline constexpr std::array all_layouts{scale_layout::row_major, scale_layout::swizzled, scale_layout::swizzled_8x4};
 
 inline scale_layout random_layout(random_source& random) {
   return all_layouts[as_size(random.below(all_layouts.size()))];

@@ -9,6 +9,8 @@ enum class scale_layout {
   row_major,
   /// Tiles of 128 rows by 4 blocks, padded with zeros, as cuBLAS and CUTLASS read them.
   swizzled,
+  /// Tiles of 8 rows by 4 blocks, padded with zeros, as TensorRT-LLM and FlashInfer have them.
+  swizzled_8x4,
 };
 
 namespace detail {
@@ -50,6 +52,7 @@ class scale_tile {
 
 FP4_HOST_DEVICE constexpr scale_tile tile_of(scale_layout layout) noexcept {
   if (layout == scale_layout::swizzled) return {128, 32};
+  if (layout == scale_layout::swizzled_8x4) return {8, 8};
   return {1, 1};
 }
 
