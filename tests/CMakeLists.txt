@@ -78,6 +78,7 @@ if(fp4_cuda AND FP4_ALL_TESTS)
   fp4_add_test(cast_device device core/device_cast_test.cu)
   target_compile_options(cast_device_test PRIVATE ${fast_math})
   fp4_add_test(schemes_device device blocks/scheme_test.cu)
+  fp4_add_test(mma_device device warp/mma_test.cu)
   fp4_add_test(cub_device device interop/cub_test.cu)
 endif()
 

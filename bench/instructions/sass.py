@@ -7,6 +7,7 @@ from pathlib import Path
 
 BENCH = Path(__file__).resolve().parents[1]
 INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(@!?U?P\d+\s+)?([A-Z0-9_.a-z]+)")
+INSTRUCTION_LINE = re.compile(r"/\*[0-9a-f]{4,}\*/\s+.*?;")
 NOT_STRAIGHT_LINE = {"conditional BRA", "BRX", "CALL", "BSSY", "LDL", "STL"}
 
 
@@ -34,3 +35,17 @@ def count(sass: str) -> int:
 def detours(sass: str) -> list[str]:
     """The branches, calls and accesses to local memory."""
     return sorted(NOT_STRAIGHT_LINE.intersection(opcodes(sass)))
+
+
+def main_path(sass: str) -> str:
+    """A kernel up to its EXIT, less the stretches that a branch skips and that call a subroutine."""
+    stretches: list[list[str]] = [[]]
+    for line in INSTRUCTION_LINE.findall(sass):
+        if "BSYNC" in line:
+            stretches.append([])
+        stretches[-1].append(line)
+        if re.search(r"\*/\s+EXIT", line):
+            break
+        if "BRA" in line:
+            stretches.append([])
+    return "\n".join(line for stretch in stretches if not any("CALL" in each for each in stretch) for line in stretch)

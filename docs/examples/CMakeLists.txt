@@ -17,7 +17,7 @@ endfunction()
 fp4_test_example(demo device)
 
 if(fp4_cuda)
-  foreach(name cast_kernel rmsnorm_nvfp4 matvec_kernel)
+  foreach(name cast_kernel rmsnorm_nvfp4 silu_nvfp4 matvec_kernel w4a16 w4a4)
     fp4_add_executable(${name} ${name}.cu)
     fp4_test_example(${name} device)
   endforeach()

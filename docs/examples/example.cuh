@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <fp4/kernel.hpp>
 #include <vector>
 
 /// Exits with the code that tells CTest of a skip.
@@ -19,6 +20,12 @@ inline void require_gpu() {
 inline void check(cudaError_t code) {
   if (code == cudaSuccess) return;
   std::fprintf(stderr, "CUDA: %s\n", cudaGetErrorString(code));
+  std::exit(1);
+}
+
+inline void check(fp4::status outcome) {
+  if (outcome.ok()) return;
+  std::fprintf(stderr, "fp4: %s\n", outcome.message());
   std::exit(1);
 }
 

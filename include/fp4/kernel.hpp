@@ -2,7 +2,10 @@
 // NVRTC.
 #pragma once
 
-#include "fp4/block/dequantize.hpp"
+#include "fp4/block/dot.hpp"
+#include "fp4/block/mma_decoder.hpp"
 #include "fp4/core.hpp"
 #include "fp4/view/scaled_view.hpp"
+#include "fp4/warp/mma.hpp"
+#include "fp4/warp/quantize.hpp"
 #include "fp4/warp/tile.hpp"

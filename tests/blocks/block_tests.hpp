@@ -11,6 +11,7 @@ TEST_P(Blocks, Nvfp4EqualsSingleBlocks) {
   expect_same_as_blocks<fp4::nvfp4, f16>(recipe::standard);
   expect_same_as_blocks<fp4::nvfp4, bf16>(recipe::torchao);
   expect_same_as_blocks<fp4::nvfp4, float>(recipe::transformer_engine);
+  expect_same_as_blocks<fp4::nvfp4, bf16>(recipe::vllm);
   expect_same_as_blocks<fp4::nvfp4, float>(recipe::min_error);
   expect_same_as_blocks<fp4::nvfp4, bf16>(recipe::standard, fp4::stochastic_seed(9));
 }
@@ -23,6 +24,24 @@ TEST_P(Blocks, Mxfp4EqualsSingleBlocks) {
   expect_same_as_blocks<fp4::mxfp4, float>(recipe::rceil);
   expect_same_as_blocks<fp4::mxfp4, bf16>(recipe::min_error);
   expect_same_as_blocks<fp4::mxfp4, float>(recipe::ceil, fp4::stochastic_seed(9));
+}
+
+TEST_P(Blocks, FindsTheLargestFiniteMagnitude) {
+  random_source random(14);
+  const buffer<float> result(1);
+  for (int round = 0; round < 40; ++round) {
+    window<bf16> x(random_shape(random), random, round % 2 == 0 ? placement::dense : placement::random);
+    fill_awkwardly(x, random);
+    double largest = 0;
+    for (index_t i = 0; i < x.size(); ++i)
+      largest = std::isfinite(value_of(x.get(i))) ? std::max(largest, std::abs(value_of(x.get(i)))) : largest;
+    const buffer<std::uint8_t> in(x.memory);
+    ASSERT_OK(ops::amax(x.in(in), result.data()));
+    ASSERT_EQ(result.download()[0], largest) << x.describe();
+  }
+  const fp4::view<float, 2> itself(result.data(), {1, 1});
+  EXPECT_FAILURE("overlaps", ops::amax(itself, result.data()));
+  EXPECT_FAILURE("null", ops::amax(itself, nullptr));
 }
 
 TEST_P(Blocks, DequantizesByTheFormula) {
@@ -54,6 +73,7 @@ TEST_P(Blocks, IsSafeAtTheEdges) {
   expect_safe_at_the_edges<fp4::mxfp4>(recipe::rceil);
 #if !defined(__CUDACC__)
   expect_safe_at_the_edges<fp4::nvfp4>(recipe::torchao);
+  expect_safe_at_the_edges<fp4::nvfp4>(recipe::vllm);
   expect_safe_at_the_edges<fp4::mxfp4>(recipe::even);
   expect_safe_at_the_edges<fp4::mxfp4>(recipe::ceil);
   expect_safe_at_the_edges<fp4::mxfp4>(recipe::min_error);

@@ -1,5 +1,6 @@
 // Block-scaled tensors on the CPU: the shared tests, accuracy, single blocks and the owning types.
 #include "blocks/block_tests.hpp"
+#include "blocks/register_tests.hpp"
 
 namespace {
 
@@ -160,16 +161,20 @@ TEST_P(Blocks, SplitsLargeMatricesAmongThreads) {
 
 /// The GPU's shortcut for 16-bit inputs, on the host's arithmetic.
 struct host_ops {
-  static float reciprocal(float a) { return 1 / a; }
-  static float multiply(float a, float b) { return a * b; }
-  static float fma(float a, float b, float c) { return static_cast<float>(static_cast<long double>(a) * b + c); }
+  static constexpr bool has_float_pairs = false;
+  static float estimate_reciprocal(float a) { return 1 / a; }
+  static float negate(float a) { return -a; }
+  static float multiply_upward(float a, float b) {
+    return a * b < double{a} * b ? std::nextafter(a * b, INFINITY) : a * b;
+  }
+  static float fma(float a, float b, float c) { return std::fma(a, b, c); }
 };
 
 TEST(Reciprocal, RoundsAsADivisionForEveryDivisor) {
   // Only the half nearest to a boundary can be within a few float ulps of it, and every bfloat16 has its mantissa.
   for (std::uint32_t mantissa = 0; mantissa < 1 << 23; ++mantissa) {
     const auto divisor = with_bits<float>(0x3F800000 | mantissa);
-    if (!fp4::detail::suits_reciprocal(divisor, 1.0F)) continue;
+
     for (const float boundary : {1.0F, 1.25F, 1.5F, 1.75F}) {
       const std::uint64_t near = bits(boundary * divisor) + 16;
       if (near % 8192 > 32) continue;

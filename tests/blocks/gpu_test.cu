@@ -69,7 +69,7 @@ template <class Ops = fp4::detail::ptx>
 __global__ void count_wrong_reciprocals(unsigned* wrong) {
   const auto x = fp4::reinterpret<float>(0x3F800000 + blockIdx.x * blockDim.x + threadIdx.x);
   if constexpr (Ops::is_device) {
-    if (fp4::detail::suits_reciprocal(x, 1.0F) && Ops::reciprocal(x) != Ops::divide(1.0F, x)) atomicAdd(wrong, 1);
+    if (fp4::detail::exact_reciprocal<Ops>(x) != Ops::divide(1.0F, x)) atomicAdd(wrong, 1);
   }
 }
 

@@ -1,28 +1,12 @@
 // matvec against sums of doubles, on whichever backend includes this.
 #pragma once
 
-#include <optional>
-
-#include "support/tensors.hpp"
+#include "support/weights.hpp"
 
 namespace {
 
 class Matvec : public BackendTest {};
 INSTANTIATE_FOR_BACKENDS(Matvec);
-
-template <class Scheme>
-tensor<Scheme> random_weights(index_t rows, index_t cols, random_source& random, placement how,
-                              std::optional<scale_layout> order = {}) {
-  tensor<Scheme> weights({1, rows, cols}, order ? *order : random_layout(random), random, how);
-  for (index_t i = 0; i < rows * weights.blocks; ++i) {  // the padding stays NaN
-    weights.scale(i / weights.blocks, i % weights.blocks) =
-        static_cast<std::uint8_t>(Scheme::has_tensor_scale ? random.below(0x7F) : 120 + random.below(10));
-  }
-  if (!weights.codes.packed)
-    std::ranges::replace_if(weights.codes.memory, [](int byte) { return byte % 128 == 127; }, 0x7E);  // no NaN
-  if (Scheme::has_tensor_scale) weights.globals[0] = fp4::tensor_scale::from_multiplier(3.3e-4F);
-  return weights;
-}
 
 /// Expects the product with the columns from `left` on to be within `tolerance` times the sum of the terms' sizes.
 /// With int8 activations, each activation counts as the largest.
@@ -53,14 +37,6 @@ void expect_product(tensor<Scheme>& weights, const window<In>& x, window<Out> y,
     y.set(i, actual.get(i));
   }
   ASSERT_TRUE(same_bytes(actual.memory, y.memory)) << "written outside the result";
-}
-
-template <class T>
-window<T> random_vectors(index_t batch, index_t cols, double sigma, random_source& random,
-                         placement how = placement::dense) {
-  window<T> x({1, batch, cols}, random, how);
-  for (index_t i = 0; i < x.size(); ++i) x.set(i, nearest<T>(random.normal() * sigma));
-  return x;
 }
 
 template <class Scheme, class In, class Out = float, class... Form>

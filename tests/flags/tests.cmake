@@ -47,9 +47,10 @@ if(FP4_CUOBJDUMP AND Python3_FOUND)
   cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_dir)
   set(scripts ${PROJECT_SOURCE_DIR}/bench/instructions)
   add_test(NAME instruction_ceilings COMMAND Python3::Interpreter ${scripts}/count.py --check)
+  add_test(NAME block_ceilings COMMAND Python3::Interpreter ${scripts}/blocks.py --check)
   add_test(NAME cast_ceilings COMMAND Python3::Interpreter ${scripts}/casts.py --check)
   add_test(NAME cast_ceilings_at_other_widths COMMAND Python3::Interpreter ${scripts}/casts.py --check --lanes 1 2 4 8 32)
-  set_tests_properties(instruction_ceilings cast_ceilings cast_ceilings_at_other_widths PROPERTIES LABELS build
+  set_tests_properties(instruction_ceilings block_ceilings cast_ceilings cast_ceilings_at_other_widths PROPERTIES LABELS build
                        ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${disassembler_dir};PATH=path_list_prepend:${nvcc_dir}")
   set_tests_properties(cast_ceilings_at_other_widths PROPERTIES LABELS sweep)
 else()

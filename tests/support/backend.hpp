@@ -26,6 +26,7 @@ class BackendTest : public DeviceTest, public testing::WithParamInterface<int> {
 #define INSTANTIATE_FOR_BACKENDS(Suite) INSTANTIATE_TEST_SUITE_P(Gpu, Suite, testing::Values(0))
 
 namespace ops {
+using fp4::gpu::amax;
 using fp4::gpu::convert;
 using fp4::gpu::copy;
 using fp4::gpu::dequantize;
@@ -77,6 +78,7 @@ inline std::vector<fp4::cpu::isa> supported_isas() {
                            [](const auto& set) { return fp4::cpu::name(set.param); })
 
 namespace ops {
+using fp4::amax;
 using fp4::convert;
 using fp4::copy;
 using fp4::dequantize;

@@ -24,6 +24,8 @@ struct ptx : ptx_cvt {
   FP4_PTX_WORD(multiply_add, "mad.lo.u32")
   /// The halves of a times the low two bytes of b, plus c.
   FP4_PTX_WORD(dot_halves, "dp2a.lo.u32.u32")
+  /// c plus the products of the signed bytes of a and b.
+  FP4_PTX_WORD(dot_bytes, "dp4a.s32.s32")
   FP4_PTX_PAIR(add_halves, "add.rn.f16x2 %0, %1, %2;")
   FP4_PTX_PAIR(multiply_halves, "mul.rn.f16x2 %0, %1, %2;")
 #if FP4_ARCH >= 90
@@ -51,16 +53,19 @@ struct ptx : ptx_cvt {
   FP4_PTX_FLOAT(add_downward, "add.rm.f32")
   FP4_PTX_FLOAT(subtract, "sub.rn.f32")
   FP4_PTX_FLOAT(multiply, "mul.rn.f32")
+  FP4_PTX_FLOAT(multiply_upward, "mul.rp.f32")
   FP4_PTX_FLOAT(divide, "div.rn.f32")
   /// The other operand if one is NaN.
   FP4_PTX_FLOAT(min, "min.f32")
   FP4_PTX_FLOAT(max, "max.f32")
   FP4_PTX(float, "=f", abs, (float a), "abs.f32 %0, %1;", "f"(a))
-  /// 1 / a, correctly rounded if both are normal numbers: what ptxas makes of `rcp.rn`, less its test for the others.
-  FP4_PTX(float, "=f", reciprocal, (float a),
-          "{.reg .f32 r, n, e; rcp.approx.ftz.f32 r, %1; neg.f32 n, %1; "
-          "fma.rn.f32 e, n, r, 0f3F800000; fma.rn.f32 %0, r, e, r;}",
-          "f"(a))
+  /// max(|a|, |b|), or NaN if either is.
+  FP4_PTX(float, "=f", max_abs, (float a, float b),
+          "{.reg .f32 x, y; abs.f32 x, %1; abs.f32 y, %2; max.NaN.f32 %0, x, y;}", "f"(a), "f"(b))
+  /// Within an ulp of 1 / a, if both are normal numbers.
+  FP4_PTX(float, "=f", estimate_reciprocal, (float a), "rcp.approx.ftz.f32 %0, %1;", "f"(a))
+  /// Unlike `-`, it keeps subnormals under fast math.
+  FP4_PTX(float, "=f", negate, (float a), "neg.f32 %0, %1;", "f"(a))
   FP4_PTX(float, "=f", fma, (float a, float b, float c), "fma.rn.f32 %0, %1, %2, %3;", "f"(a), "f"(b), "f"(c))
 
   /// c plus the products of the low halves and then of the high halves of a and b, in float.
@@ -71,6 +76,9 @@ struct ptx : ptx_cvt {
           "r"(a), "r"(b), "f"(c))
   FP4_PTX_MIXED(add_products_of_halves, "f16")
   FP4_PTX_MIXED(add_products_of_bfloats, "bf16")
+  FP4_PTX(u64, "=l", join_floats, (float low, float high), "mov.b64 %0, {%1, %2};", "f"(low), "f"(high))
+  FP4_PTX(float, "=f", low_float, (u64 a), "{.reg .f32 h; mov.b64 {%0, h}, %1;}", "l"(a))
+  FP4_PTX(float, "=f", high_float, (u64 a), "{.reg .f32 l; mov.b64 {l, %0}, %1;}", "l"(a))
   /// `fma` in each of two floats.
   FP4_PTX(u64, "=l", fma_pairs, (u64 a, u64 b, u64 c), "fma.rn.f32x2 %0, %1, %2, %3;", "l"(a), "l"(b), "l"(c))
 
@@ -131,16 +139,29 @@ struct ptx : ptx_cvt {
   FP4_PTX(u32, "=r", pin, (u32 constant),
           "{.reg .b32 m; mov.u32 m, %%lanemask_lt; shr.u32 m, m, 31; add.u32 %0, m, %1;}", "r"(constant))
 
-  /// sums += a * b for a 16x16 tile a and a 16x8 tile b of bfloat16, spread over the warp. Every lane must call it.
-  __device__ FP4_INLINE static void mma_bfloats(array<float, 4>& sums, const array<u32, 4>& a, u32 b0,
-                                                u32 b1) noexcept {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, "
-        "%2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  /// c + a * b for a 16x16 tile a and a 16x8 tile b, spread over the warp. Every lane must call it.
+#define FP4_PTX_MMA(tags, text, operands, ...)                                                                        \
+  __device__ FP4_INLINE static array<float, 4> mma tags noexcept {                                                    \
+    array<float, 4> d;                                                                                                \
+    asm volatile("mma.sync.aligned." text                                                                             \
+                 " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13}" operands ";"                   \
+                 : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3])                                                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "f"(c[0]), "f"(c[1]), "f"(c[2]), \
+                   __VA_ARGS__);                                                                                      \
+    return d;                                                                                                         \
   }
+#define FP4_PTX_MMA_OPERANDS const array<u32, 4>&a, const array<u32, 2>&b, const array<float, 4>&c
+  // clang-format off
+  FP4_PTX_MMA((const e8m7&, FP4_PTX_MMA_OPERANDS), "m16n8k16.row.col.f32.bf16.bf16.f32", "", "f"(c[3]))
+  FP4_PTX_MMA((const e5m10&, FP4_PTX_MMA_OPERANDS), "m16n8k16.row.col.f32.f16.f16.f32", "", "f"(c[3]))
+  // The same for 64 columns of FP4, by the format of their scales: four of e4m3 or two of e8m0, in a word. Lane 4 * i has
+  // those of row i of a and of b, and the next lane those of row i + 8.
+  FP4_PTX_MMA((const e4m3fn&, FP4_PTX_MMA_OPERANDS, u32 of_a, u32 of_b), "m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3", ", %14, {0, 0}, %15, {0, 0}", "f"(c[3]), "r"(of_a), "r"(of_b))
+  FP4_PTX_MMA((const e8m0fnu&, FP4_PTX_MMA_OPERANDS, u32 of_a, u32 of_b), "m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0", ", %14, {0, 0}, %15, {0, 0}", "f"(c[3]), "r"(of_a), "r"(of_b))
+  // clang-format on
 
+#undef FP4_PTX_MMA_OPERANDS
+#undef FP4_PTX_MMA
 #undef FP4_PTX_FMA
 #undef FP4_PTX_LANES
 #undef FP4_PTX_MIXED

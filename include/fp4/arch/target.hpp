@@ -31,9 +31,12 @@ namespace FP4_NAMESPACE::detail {
 struct target {
   static constexpr bool is_device = FP4_ARCH != 0;
   static constexpr bool has_bfloat16 = FP4_ARCH >= 80;  // also min.f16x2 and mma.m16n8k16
+  static constexpr bool has_e4m3_cvt = FP4_ARCH >= 89;
   static constexpr bool has_e2m1_cvt = FP4_FAMILY_TOOLKIT != 0;
   // fma of 16-bit factors into a float, and of two floats at once. The gate also ensures a new enough PTX version.
   static constexpr bool has_mixed_fma = has_e2m1_cvt;
+  static constexpr bool has_float_pairs = has_e2m1_cvt && FP4_ARCH < 120;  // elsewhere ptxas splits them again
+  static constexpr bool has_block_scaled_mma = has_e2m1_cvt && FP4_ARCH / 10 == 12;
   /// Whether a NaN that arithmetic makes is positive with all other bits set. PTX leaves that open, but NVIDIA's GPUs
   /// do it, and the register sequences count on it.
   static constexpr bool computes_canonical_nan = is_device;

@@ -1,17 +1,22 @@
-// Decoding one block in registers, and multiplying by it.
+// Decoding one block in registers.
 #pragma once
 
 #include "fp4/block/quantize.hpp"
-#include "fp4/core/device_dot.hpp"
 
 namespace FP4_NAMESPACE {
 namespace detail {
 
 /// What the number 1 decodes to in a block: NaN under an invalid tensor scale.
-template <class Scale>
+template <class Scale, class Ops = ptx>
 FP4_HOST_DEVICE constexpr float unit_of(Scale scale, [[maybe_unused]] tensor_scale global) noexcept {
   if constexpr (format_of<Scale>::mantissa_bits == 0) {
     // Byte 0 is the subnormal 2^-127, and byte 255 is NaN.
+    if constexpr (Ops::computes_canonical_nan) {
+      if (!is_constant_evaluated()) {
+        const float unit = Ops::max(bit_cast<float>(u32{bits_of(scale)} << e8m23::mantissa_bits), 0x1p-127F);
+        return Ops::fma(unit, 0.0F, unit);
+      }
+    }
     const u32 bits = larger(u32{bits_of(scale)} << e8m23::mantissa_bits, u32{exponent_step / 2});
     return bit_cast<float>(bits == e8m23::max_ordered ? u32{e8m23::magnitude_mask} : bits);
   } else {
@@ -47,10 +52,9 @@ FP4_HOST_DEVICE constexpr T decode_element(Element code, float unit) noexcept {
 /// The two ways to a 16-bit result meet as words, or the compiler would take them apart into lanes to join them.
 template <class T, class Element, int N>
 FP4_COLD constexpr words_for<vec<T, N>> decode_each_element(vec<Element, N> codes, float unit) noexcept {
-  vec<T, N> values{};
-  FP4_KEEP_LOOP
-  for (int lane = 0; lane < N; ++lane) values[lane] = decode_element<T>(codes[lane], unit);
-  return to_words(values);
+  return to_words(convert_pairs_in_loop<T>(codes, [&](const vec<Element, 2>& pair) {
+    return vec<T, 2>{decode_element<T>(pair[0], unit), decode_element<T>(pair[1], unit)};
+  }));
 }
 
 /// A block of FP4 has only eight magnitudes, so it is cheaper to round those and look the elements up.
@@ -98,21 +102,6 @@ FP4_HOST_DEVICE constexpr vec<T, N> dequantize_block(const block<Scheme, N>& sto
   return reinterpret<vec<T, N>>(decode_block<lane_t<format_of<T>>>(stored.codes, unit_of(stored.scale, global)));
 }
 
-template <class Element, class Scale, class T, int N>
-FP4_HOST_DEVICE constexpr float dot_block(const vec<Element, N>& codes, Scale scale, tensor_scale global,
-                                          const vec<T, N>& x) noexcept {
-  check_block_element<T>();
-  if constexpr (target::has_mixed_fma) {
-    if (!is_constant_evaluated()) return times(dot_on_device<ptx>(codes, x), unit_of(scale, global));
-  }
-  const auto weights = cast<vec<float, N>>(codes);
-  const auto values = cast<vec<float, N>>(x);
-  float sum = weights[0] * values[0];
-  FP4_UNROLL
-  for (int lane = 1; lane < N; ++lane) sum += weights[lane] * values[lane];
-  return times(sum, unit_of(scale, global));
-}
-
 }  // namespace detail
 
 /// The values of a block, or of some lanes of one, as float, half or bfloat16. The tensor scale follows if the scheme
@@ -128,21 +117,6 @@ template <class T, int N, class Scheme>
   requires(!Scheme::has_tensor_scale)
 [[nodiscard]] FP4_HOST_DEVICE constexpr vec<T, N> dequantize(const block<Scheme, N>& stored) noexcept {
   return detail::dequantize_block<T>(stored, {});
-}
-
-/// The sum of a block's values times `x`, accumulated in float. The compiler may fuse its operations, so the last
-/// bits may differ between targets.
-template <class T, int N, class Scheme>
-  requires Scheme::has_tensor_scale
-[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<Scheme, N>& weights, tensor_scale global,
-                                                  const vec<T, N>& x) noexcept {
-  return detail::dot_block(weights.codes, weights.scale, global, x);
-}
-
-template <class T, int N, class Scheme>
-  requires(!Scheme::has_tensor_scale)
-[[nodiscard]] FP4_HOST_DEVICE constexpr float dot(const block<Scheme, N>& weights, const vec<T, N>& x) noexcept {
-  return detail::dot_block(weights.codes, weights.scale, {}, x);
 }
 
 }  // namespace FP4_NAMESPACE

@@ -1,6 +1,7 @@
 // Quantizing one block in registers.
 #pragma once
 
+#include "fp4/block/ordinary.hpp"
 #include "fp4/block/recipe.hpp"
 #include "fp4/core/math.hpp"
 
@@ -30,26 +31,15 @@ FP4_HOST_DEVICE float amax_of_pairs(const array<u32, N>& pairs) noexcept {
     const u32 other = i < N ? pairs[i] : Ops::permute(pair, 0, 0x1032);
     pair = is_same<Format, e5m10> ? Ops::max_abs_halves(pair, other) : Ops::max_abs_bfloats(pair, other);
   }
-  return is_same<Format, e5m10> ? cast<float>(from_bits<float16>(pair)) : bit_cast<float>(pair << 16);
+  return is_same<Format, e5m10> ? Ops::abs(cast<float>(from_bits<float16>(pair))) : bit_cast<float>(pair & 0x7FFF0000);
 }
 
-/// Whether `divide_by_reciprocal` rounds to the same codes as a division, for a block of 16-bit numbers. Outside
-/// these bounds the reciprocal or a product overflows, or underflow could lose the sign of a different number. A
-/// mantissa of all ones is the one divisor whose reciprocal lies too close to a tie.
-FP4_HOST_DEVICE constexpr bool suits_reciprocal(real divisor, real amax) noexcept {
-  return divisor.bits() >= real(0x1p-80F).bits() && divisor.bits() < real(0x1p16F).bits() &&
-         amax.bits() < real(0x1p40F).bits() && (~bits_of(divisor.value) & e8m23::mantissa_mask) != 0;
-}
-
-/// x / divisor in two operations, through a reciprocal of 48 bits. A test shows for every divisor that no half or
-/// bfloat16 lands on the other side of a rounding boundary of e2m1.
 template <class Ops, int N>
-FP4_HOST_DEVICE vec<float, N> divide_by_reciprocal(vec<float, N> x, float divisor) noexcept {
-  const float high = Ops::reciprocal(divisor);
-  const float low = Ops::multiply(Ops::fma(-divisor, high, 1.0F), high);
+FP4_HOST_DEVICE float amax_of_floats(const vec<float, N>& x) noexcept {
+  float largest = x[0];
   FP4_UNROLL
-  for (int lane = 0; lane < N; ++lane) x[lane] = Ops::fma(x[lane], high, Ops::multiply(x[lane], low));
-  return x;
+  for (int lane = N > 1 ? 1 : 0; lane < N; ++lane) largest = Ops::max_abs(largest, x[lane]);
+  return largest;
 }
 
 /// The definition of the codes: each element is scaled, then rounded.
@@ -68,14 +58,23 @@ FP4_HOST_DEVICE constexpr Codes scale_and_round(const vec<T, N>& values, float f
   return cast<Codes>(x, rounding);
 }
 
-/// For blocks at the ends of the float range. It is a loop, to keep kernels short.
-template <class Rule, class T, int N>
-FP4_COLD vec<float4_e2m1fn, N> scale_and_round_rarely(vec<T, N> values, float factor) noexcept {
-  if (bits_of(factor) == 0) return {};
-  array<float4_e2m1fn_x2, N / 2> pairs{};
+/// `convert(pair)` for each two lanes, in a loop, for rare paths where short code matters most. The lanes move through
+/// the registers, since an index that is not constant would put them in memory.
+template <class To, class From, int N, class Convert>
+FP4_HOST_DEVICE constexpr vec<To, N> convert_pairs_in_loop(const vec<From, N>& from, const Convert& convert) noexcept {
+  auto in = reinterpret<array<vec<From, 2>, N / 2>>(from);
+  array<vec<To, 2>, N / 2> out{};
   FP4_KEEP_LOOP
-  for (int i = 0; i < N / 2; ++i) pairs[i] = scale_and_round<Rule>(part<2>(values, i), factor, to_nearest_t{});
-  return reinterpret<vec<float4_e2m1fn, N>>(pairs);
+  for (int turn = 0; turn < N / 2; ++turn) {
+    const vec<To, 2> next = convert(in[0]);
+    FP4_UNROLL
+    for (int i = 0; i + 1 < N / 2; ++i) {
+      in[i] = in[i + 1];
+      out[i] = out[i + 1];
+    }
+    out[N / 2 - 1] = next;
+  }
+  return reinterpret<vec<To, N>>(out);
 }
 
 /// The byte of a scale that a recipe chose, which is exact or NaN.
@@ -98,6 +97,68 @@ struct lane_magnitudes {
   }
 };
 
+/// The definition of a block. With `InLoop` it is short rather than fast.
+template <bool InLoop = false, class Scheme, class Recipe, class T, int N, class Rounding>
+FP4_HOST_DEVICE constexpr block<Scheme, N> quantize_block(const scale_rule<Scheme, Recipe>& rule,
+                                                          const vec<T, N>& values, real amax,
+                                                          const Rounding& rounding) noexcept {
+  using rule_type = scale_rule<Scheme, Recipe>;
+  const scaling<real> chosen = scaling_for(rule, choose_scale(rule, amax, lane_magnitudes<T, N>{values}), amax);
+  block<Scheme, N> result{{}, scale_byte<Scheme>(chosen.scale)};
+  if (chosen.factor.bits() == 0) return result;
+  if constexpr (InLoop) {
+    result.codes = convert_pairs_in_loop<element_t<Scheme>>(
+        values, [&](const vec<T, 2>& pair) { return scale_and_round<rule_type>(pair, chosen.factor.value, rounding); });
+  } else {
+    result.codes = scale_and_round<rule_type>(values, chosen.factor.value, rounding);
+  }
+  return result;
+}
+
+/// A block as words, in which its two ways meet without being taken apart.
+template <int N>
+struct block_words {
+  words_for<vec<float4_e2m1fn, N>> codes;
+  u32 scale;
+};
+
+template <class Scheme, class Recipe, class T, int N>
+FP4_COLD block_words<N> quantize_extreme_block(const scale_rule<Scheme, Recipe> rule, const words_for<vec<T, N>> values,
+                                               float amax) noexcept {
+  const auto result = quantize_block<true>(rule, from_words<vec<T, N>>(values), amax, to_nearest_t{});
+  return {to_words(result.codes), bits_of(result.scale)};
+}
+
+/// `quantize_block` to the nearest FP4 under a tensor scale. All but the ordinary blocks leave the main path.
+template <class Ops, class Scheme, class Recipe, class T, int N>
+FP4_HOST_DEVICE block<Scheme, N> quantize_on_device(const scale_rule<Scheme, Recipe>& rule, const vec<T, N>& values,
+                                                    float amax) noexcept {
+  using rule_type = scale_rule<Scheme, Recipe>;
+  using number = ordinary_real<Ops>;
+  constexpr bool cvt_rounds = Ops::has_e4m3_cvt && !searches<Recipe>;  // and stops at the largest scale
+  float scale = 0;
+  if constexpr (searches<Recipe>) {
+    scale = search_scale(rule, real(amax), lane_magnitudes<T, N>{values}()).value;
+  } else {
+    scale = (cvt_rounds ? rule.unrounded_scale_for(number(amax)) : rule.scale_for(number(amax))).value;
+  }
+  const auto byte = scale_byte<Scheme>(scale);
+  const float factor = rule.factor_for(number(cvt_rounds ? cast<float>(byte) : scale)).value;
+  bool ordinary = rule.is_ordinary(amax);
+  auto x = cast<vec<float, N>>(values);
+  if constexpr (!rule_type::divides) {
+    x = fma_lanes<Ops>(x, factor, vec<float, N>::filled(-0.0F));
+  } else if constexpr (sizeof(T) == 2) {
+    x = divide_by_reciprocal<Ops>(x, factor);
+  } else {
+    ordinary &= divide_floats<Ops>(x, factor);
+  }
+  block_words<N> result{to_words(encode_floats_on_device < Ops, rule_type::divides || rule_type::signed_zero > (x)),
+                        bits_of(byte)};
+  if (!ordinary) result = quantize_extreme_block<Scheme, Recipe, T, N>(rule, to_words(values), amax);
+  return {from_words<vec<float4_e2m1fn, N>>(result.codes), from_bits<typename Scheme::scale_type>(result.scale)};
+}
+
 }  // namespace detail
 
 /// The largest magnitude among the lanes: NaN if there is one, else infinity if there is one.
@@ -106,9 +167,10 @@ template <class T, int N>
   using namespace detail;
   check_block_element<T>();
   using format = format_of<T>;
-  if constexpr (format::width == 16 && N % 2 == 0 && target::has_bfloat16) {
-    if (!is_constant_evaluated())
-      return bit_cast<float>(magnitude_of<e8m23>(bits_of(amax_of_pairs<ptx, format>(to_words(values)))));
+  if constexpr (target::has_bfloat16 && format::width == 16 && N % 2 == 0) {
+    if (!is_constant_evaluated()) return amax_of_pairs<ptx, format>(to_words(values));
+  } else if constexpr (target::has_bfloat16 && format::width == 32) {
+    if (!is_constant_evaluated()) return amax_of_floats<ptx>(reinterpret<vec<float, N>>(values));
   }
   bits_t<format> largest = 0;
   FP4_UNROLL
@@ -147,26 +209,28 @@ class block_quantizer {
     return block_quantizer(rule_type::from_amax(tensor_amax));
   }
 
+  /// From 1 / g, as vLLM's and FlashInfer's kernels are given it. A recipe that multiplies by it uses this very number,
+  /// which `tensor_scale::from_divisor` could move by an ulp.
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr block_quantizer from_divisor(float divisor) noexcept {
+    return block_quantizer(rule_type::from_divisor(divisor));
+  }
+
   [[nodiscard]] FP4_HOST_DEVICE constexpr tensor_scale scale() const noexcept { return rule_.stored; }
 
   /// A whole block of float, half or bfloat16. Pad a short one with zeros.
   template <class T, int N, detail::rounding_mode Rounding = to_nearest_t>
   [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values,
                                                                       Rounding rounding = {}) const noexcept {
-    using namespace detail;
     static_assert(N == Scheme::block_size, "pass a whole block, or pass the block's amax with a part of it");
-    const real block_amax = amax(values);
-    const real scale = choose_scale(rule_for<Rounding>(), block_amax, lane_magnitudes<T, N>{values});
-    return encode(values, scale, block_amax, rounding);
+    return quantize(values, amax(values), rounding);
   }
 
   /// Some lanes of a block that is split over threads. `block_amax` is that of the whole block.
   template <class T, int N, class Rounding = to_nearest_t>
   [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> operator()(const vec<T, N>& values, float block_amax,
                                                                       Rounding rounding = {}) const noexcept {
-    static_assert(!detail::is_same<Recipe, recipe::min_error_t>, "min_error needs the whole block in one thread");
-    const detail::real magnitude = combine_amax(block_amax, 0.0F);
-    return encode(values, rule_for<Rounding>().scale_for(magnitude), magnitude, rounding);
+    static_assert(!detail::searches<Recipe>, "min_error needs the whole block in one thread");
+    return quantize(values, combine_amax(block_amax, 0.0F), rounding);
   }
 
   template <class T, int N, detail::integer Integer, class Rounding = to_nearest_t>
@@ -178,34 +242,18 @@ class block_quantizer {
   }
 
  private:
-  template <class Rounding>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr rule_type rule_for() const noexcept {
-    static_assert(detail::is_same<Rounding, to_nearest_t> || detail::is_stochastic<Rounding>,
-                  "blocks round to nearest or stochastically");
-    return detail::is_stochastic<Rounding> ? rule_.for_stochastic_rounding() : rule_;
-  }
-
   template <class T, int N, class Rounding>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> encode(const vec<T, N>& values, detail::real scale,
-                                                                  detail::real block_amax,
-                                                                  const Rounding& rounding) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr block<Scheme, N> quantize(const vec<T, N>& values, float block_amax,
+                                                                    const Rounding& rounding) const noexcept {
     using namespace detail;
     check_block_element<T>();
-    const scaling<real> chosen = scaling_for(rule_, scale, block_amax);
-    block<Scheme, N> result{{}, scale_byte<Scheme>(chosen.scale)};
-    if constexpr (target::is_device && rule_type::divides && sizeof(T) == 2 && is_same<Rounding, to_nearest_t>) {
-      if (!is_constant_evaluated()) {
-        if (suits_reciprocal(chosen.factor, block_amax)) {
-          result.codes = encode_floats_on_device<ptx, rule_type::signed_zero>(
-              divide_by_reciprocal<ptx>(cast<vec<float, N>>(values), chosen.factor.value));
-        } else {
-          result.codes = scale_and_round_rarely<rule_type>(values, chosen.factor.value);
-        }
-        return result;
-      }
+    static_assert(is_same<Rounding, to_nearest_t> || is_stochastic<Rounding>,
+                  "blocks round to nearest or stochastically");
+    if constexpr (target::is_device && Scheme::has_tensor_scale && is_same<Rounding, to_nearest_t>) {
+      if (!is_constant_evaluated()) return quantize_on_device<ptx>(rule_, values, block_amax);
     }
-    if (chosen.factor.bits() != 0) result.codes = scale_and_round<rule_type>(values, chosen.factor.value, rounding);
-    return result;
+    return quantize_block(is_stochastic<Rounding> ? rule_.for_stochastic_rounding() : rule_, values, block_amax,
+                          rounding);
   }
 
   rule_type rule_;

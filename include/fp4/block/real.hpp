@@ -31,6 +31,13 @@ struct real {
     return a.bits() < b.bits() ? then : otherwise;
   }
 
+  FP4_HOST_DEVICE friend constexpr real reciprocal(real a) noexcept { return real(1.0F) / a; }
+
+  /// The same for a power of two from 2^-127 to 2^126. Its exponent is mirrored, and the least one's field is 0.
+  FP4_HOST_DEVICE friend constexpr real reciprocal_of_power(real a) noexcept {
+    return bit_cast<float>(power_of_two<e8m23>(e8m23::bias) - (bit_cast<u32>(a.value) & e8m23::max_ordered));
+  }
+
   /// Adds `increment` to the bits and clears the mantissa. With 0 that is the power of two at or below `a`.
   FP4_HOST_DEVICE friend constexpr real binade(real a, i32 increment) noexcept {
     return bit_cast<float>((bit_cast<u32>(a.value) + static_cast<u32>(increment)) & ~e8m23::mantissa_mask);
@@ -56,6 +63,13 @@ template <class Format, class Real>
 FP4_HOST_DEVICE constexpr Real round_to(const Real& x) noexcept {
   const Real shifter = spacing_at<Format, e8m23::mantissa_bits>(x);
   return (x + shifter) - shifter;
+}
+
+/// The largest float in place of infinity.
+FP4_MAY_CALL_HOST
+template <class Real>
+FP4_HOST_DEVICE constexpr Real kept_below_infinity(const Real& x) noexcept {
+  return least(x, bit_cast<float>(e8m23::max_finite));
 }
 
 }  // namespace FP4_NAMESPACE::detail

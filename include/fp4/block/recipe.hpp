@@ -16,6 +16,7 @@ struct standard_t {};
 struct min_error_t {};
 struct torchao_t {};
 struct transformer_engine_t {};
+struct vllm_t {};
 struct even_t {};
 struct ceil_t {};
 struct rceil_t {};
@@ -25,6 +26,7 @@ inline constexpr min_error_t min_error{};  ///< The nearby scale with the least 
 // For e4m3 block scales.
 inline constexpr torchao_t torchao{};
 inline constexpr transformer_engine_t transformer_engine{};
+inline constexpr vllm_t vllm{};  ///< With correctly rounded reciprocals, where vLLM has approximate ones.
 // For e8m0 block scales.
 inline constexpr even_t even{};    ///< The maximum is rounded before the floor.
 inline constexpr ceil_t ceil{};    ///< The maximum scales to at most the elements' largest power of two.
@@ -36,8 +38,13 @@ inline constexpr rceil_t rceil{};  ///< The maximum scales to at most the larges
 namespace detail {
 
 template <class T>
-concept scale_recipe = is_one_of<T, recipe::standard_t, recipe::min_error_t, recipe::torchao_t,
-                                 recipe::transformer_engine_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>;
+concept scale_recipe =
+    is_one_of<T, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t,
+              recipe::vllm_t, recipe::even_t, recipe::ceil_t, recipe::rceil_t>;
+
+/// Whether a recipe looks at every element of a block, and not only at its amax.
+template <class Recipe>
+inline constexpr bool searches = is_same<Recipe, recipe::min_error_t>;
 
 /// A block's scale, and the number that its elements are divided or multiplied by before they are rounded. A factor
 /// of zero means that all codes are 0.
@@ -57,13 +64,15 @@ struct scale_rule<Scheme, Recipe> {
   static constexpr float largest_code = largest_of<format>;
   static constexpr float largest_e4m3 = largest_of<e4m3fn>;
   static_assert(
-      is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t>,
-      "under e4m3 block scales the recipes are fp4::recipe::standard, min_error, torchao and transformer_engine");
+      is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t,
+                recipe::vllm_t>,
+      "under e4m3 block scales the recipes are fp4::recipe::standard, min_error, torchao, transformer_engine and vllm");
   static constexpr bool is_torchao = is_same<Recipe, recipe::torchao_t>;
   static constexpr bool is_transformer_engine = is_same<Recipe, recipe::transformer_engine_t>;
-  static constexpr bool divides = !is_torchao && !is_transformer_engine;
+  static constexpr bool is_vllm = is_same<Recipe, recipe::vllm_t>;
+  static constexpr bool divides = !is_torchao && !is_transformer_engine && !is_vllm;
   /// Whether -0 gives code 8 rather than 0.
-  static constexpr bool signed_zero = is_torchao;
+  static constexpr bool signed_zero = is_torchao || is_vllm;
   /// `min_error` tries the scale below the standard one, and this many above. More gain under 0.1%.
   static constexpr int candidates_above = 6;
   static constexpr bool tries_below = true;
@@ -72,10 +81,12 @@ struct scale_rule<Scheme, Recipe> {
 
   tensor_scale stored;
   // Derived from the tensor scale g. The standard recipe has 6 * g; torchao 1 / g; TransformerEngine G / 6 and 1 / G,
-  // where G is its own 1 / g.
+  // and vLLM G and 1 / G, where G is their own 1 / g.
   float for_scale = 0;
   float for_factor = 0;
   float largest_scale = largest_e4m3;
+  /// Blocks whose amax is below this are ordinary, unless it is tiny. It is 0 unless the tensor scale is ordinary too.
+  float ordinary_limit = 0;
 
   FP4_HOST_DEVICE constexpr explicit scale_rule(tensor_scale given) noexcept : stored(given) {
     if constexpr (divides) {
@@ -83,9 +94,12 @@ struct scale_rule<Scheme, Recipe> {
     } else {
       use_inverse(given.divisor());
     }
+    // Up to 2^7, the quotient of the least bfloat16 and any block's unit is not zero.
+    const i32 size = real(given.multiplier()).bits();
+    if (size >= real(0x1p-60F).bits() && size <= real(divides ? 0x1p7F : 0x1p60F).bits()) ordinary_limit = 0x1p40F;
     // Under a huge tensor scale, stop at the block scale whose largest value is still finite. Up to 2^116 all are,
     // since 6 * 448 is below 2^12.
-    if (real(given.multiplier()).bits() > real(0x1p116F).bits() &&
+    if (size > real(0x1p116F).bits() &&
         !is_finite<e8m23>(bits_of(times(largest_code, times(largest_e4m3, given.multiplier()))))) {
       largest_scale =
           cast<float>(cast<float8_e4m3fn>(over(0x1.55555p125F, given.multiplier()), toward_zero));  // under FLT_MAX / 6
@@ -104,8 +118,15 @@ struct scale_rule<Scheme, Recipe> {
     return rule;
   }
 
+  FP4_HOST_DEVICE static constexpr scale_rule from_divisor(float divisor) noexcept {
+    scale_rule rule(tensor_scale::from_divisor(divisor));
+    if constexpr (is_transformer_engine || is_vllm) rule.use_inverse(divisor);
+    return rule;
+  }
+
   FP4_HOST_DEVICE constexpr void use_inverse(float inverse) noexcept {
-    const float finite = least(real(inverse), largest_of<e8m23>).value;
+    const float finite = kept_below_infinity(real(inverse)).value;
+    if constexpr (is_vllm) for_scale = finite;
     if constexpr (is_transformer_engine) for_scale = times(finite, 1 / largest_code);
     for_factor = is_torchao ? finite : over(1.0F, finite);
   }
@@ -113,29 +134,45 @@ struct scale_rule<Scheme, Recipe> {
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_valid() const noexcept { return stored.is_valid(); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr scale_rule for_stochastic_rounding() const noexcept { return *this; }
 
+  /// A recipe that divides the amax needs it to be 0, or large enough that no remainder underflows.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_ordinary(float amax) const noexcept {
+    const bool tiny = (divides || is_torchao) && bits_of(amax) - 1 < bits_of(0x1p-60F);
+    return bits_of(amax) < bits_of(ordinary_limit) && !tiny;
+  }
+
   FP4_MAY_CALL_HOST
   template <class Real>
-  [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real unrounded_scale_for(const Real& amax) const noexcept {
     Real exact = amax;
     if constexpr (is_torchao) {
       exact = greatest(amax / largest_code / stored.multiplier(), smallest_normal_scale);
     } else if constexpr (is_transformer_engine) {
       exact = amax * for_scale;
+    } else if constexpr (is_vllm) {
+      exact = amax * (1 / largest_code) * for_scale;
     } else {
       exact = amax / for_scale;
       exact =
           greatest(if_less(exact, smallest_float, 1.0F, exact), smallest_scale);  // ModelOpt gives zeros the scale 1
     }
-    return round_to<e4m3fn>(least(exact, largest_scale));
+    return exact;
+  }
+
+  FP4_MAY_CALL_HOST
+  template <class Real>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr Real scale_for(const Real& amax) const noexcept {
+    return round_to<e4m3fn>(least(unrounded_scale_for(amax), largest_scale));
   }
 
   FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
     if constexpr (is_torchao) {
-      return least(for_factor / scale, largest_of<e8m23>);
-    } else if constexpr (is_transformer_engine) {
-      return least(1.0F / (scale * for_factor), largest_of<e8m23>);
+      return kept_below_infinity(for_factor / scale);
+    } else if constexpr (!divides) {
+      // Under the scale 0, TransformerEngine has the largest factor, and vLLM one that keeps only the signs.
+      return if_less(scale, smallest_float, is_vllm ? two_to(e8m23::min_exponent) : largest_of<e8m23>,
+                     kept_below_infinity(reciprocal(scale * for_factor)));
     } else {
       return unit_for(scale);
     }
@@ -201,7 +238,7 @@ struct scale_rule<Scheme, Recipe> {
   FP4_MAY_CALL_HOST
   template <class Real>
   [[nodiscard]] FP4_HOST_DEVICE constexpr Real factor_for(const Real& scale) const noexcept {
-    return 1.0F / scale;
+    return reciprocal_of_power(scale);
   }
 
   FP4_MAY_CALL_HOST
@@ -277,7 +314,7 @@ FP4_MAY_CALL_HOST
 template <class Scheme, class Recipe, class Real, class Magnitudes>
 FP4_HOST_DEVICE constexpr Real choose_scale(const scale_rule<Scheme, Recipe>& rule, const Real& amax,
                                             [[maybe_unused]] const Magnitudes& magnitudes) noexcept {
-  if constexpr (is_same<Recipe, recipe::min_error_t>) {
+  if constexpr (searches<Recipe>) {
     return search_scale(rule, amax, magnitudes());
   } else {
     return rule.scale_for(amax);

@@ -1,9 +1,14 @@
-// The largest finite magnitude of a matrix on the CPU.
+// The largest finite magnitude of an array on the CPU.
 #pragma once
 
 #include "fp4/cpu/copy_tile.hpp"
+#include "fp4/view/operands.hpp"
+#include "fp4/view/scaled_checks.hpp"
+#include "fp4/view/walk.hpp"
 
-namespace FP4_NAMESPACE::detail {
+namespace FP4_NAMESPACE {
+
+namespace detail {
 namespace {
 
 template <class T>
@@ -34,5 +39,28 @@ FP4_NOINLINE float matrix_amax(matrix_ref<const T> matrix) noexcept {
   return cast<float>(from_bits<T>(result.load()));
 }
 
+template <class T, int Rank>
+status view_amax(const view<T, Rank>& source, float* result) noexcept {
+  using lane = lane_t<format_of<T>>;
+  if (const status checked = check_amax(source, result); !checked.ok()) return checked;
+  *result = 0;
+  if (source.empty()) return {};
+  const auto path = make_walk(source, source, false);
+  for (i64 i = 0; i < path.count_from(2); ++i) {
+    const auto start = start_of<const lane>(source) + path.position(2, i).source;
+    *result = combine_amax(*result, matrix_amax(path.matrix_at(start, &offsets::source)));
+  }
+  return {};
+}
+
 }  // namespace
-}  // namespace FP4_NAMESPACE::detail
+}  // namespace detail
+
+/// Stores the largest finite magnitude of an array of float, half or bfloat16, or 0 if it has none. That is what
+/// `from_amax` takes.
+template <detail::array_operand Source>
+static status amax(const Source& source, float* result) noexcept {
+  return detail::view_amax(detail::view_of(source), result);
+}
+
+}  // namespace FP4_NAMESPACE

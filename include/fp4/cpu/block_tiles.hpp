@@ -1,7 +1,8 @@
 // The tiles of a block-scaled matrix and of its values.
 //
 // The loops follow the values, which are several times the size of the codes. Usually a tile is then one run, in which
-// each row is padded to whole blocks. If the values are transposed, it is a `column_tile`.
+// each row is padded to whole blocks. If the values are transposed, the loops take a `column_tile` instead, and
+// go down its columns.
 #pragma once
 
 #include "fp4/cpu/scales.hpp"
@@ -70,7 +71,7 @@ struct staged_blocks {
 /// What a traversal has to keep to.
 struct tile_rules {
   bool takes_columns = false;  ///< Whether the operation has a loop for a `column_tile`.
-  bool needs_indices = false;  ///< Whether positions in a run must advance as row-major indices do.
+  bool needs_indices = false;  ///< Stochastic rounding needs positions in a run to advance as row-major indices do.
 };
 
 template <class Scheme, class T>

@@ -1,4 +1,4 @@
-// Copying a tile between any two layouts. It has three routes: by rows if both sides have contiguous ones, by squares
+// Copying a tile between any strides. It has three routes: by rows if both sides have contiguous ones, by squares
 // for a transpose, and otherwise by elements.
 //
 // `Code` is always `float4_e2m1fn`. As a parameter, it spares a file that copies no FP4 from compiling those loops.
@@ -154,8 +154,8 @@ FP4_NOINLINE void copy_by_rows(const matrix_ref<const T>& from, const matrix_ref
   }
 }
 
-/// Copies at most one square from `source` to its transpose `target`. Both have contiguous rows. A side goes through
-/// the stack unless it is a whole square of whole bytes.
+/// Copies `source`, whose sides are at most a cache line long, to its transpose `target`. Both have contiguous rows. A
+/// side goes through the stack unless it is a whole square of whole bytes.
 template <class T>
 FP4_INLINE void copy_square(matrix_ref<const T> source, const matrix_ref<T>& target) noexcept {
   constexpr i64 side = line_elements<T>;
@@ -218,7 +218,8 @@ FP4_INLINE void copy_tile(const matrix_ref<const T>& source, const matrix_ref<T>
 /// `pitch` elements apart. A const one is read at once, with zeros after each row. A mutable one goes home with
 /// `commit`.
 ///
-/// Operations follow their widest matrix, so only elements of a byte or less have to be transposed quickly.
+/// An operation goes through memory in the order of its operand with the widest elements. So it is the other one that
+/// may need a transpose here, and that is only quick for elements of a byte or less.
 template <class T, i64 Capacity>
 class staged_tile {
   using lane = remove_const_t<opaque_t<T>>;

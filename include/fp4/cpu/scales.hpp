@@ -43,16 +43,15 @@ FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, B
     for (i64 col = 0, cols = 0; col < blocks.cols; col += cols) {
       const i64 lead = (grid.first_block + blocks.left + col) % scale_group;
       const i64 groups = (blocks.cols - col) / scale_group;
-      const bool goes_along = layout.is_padded() && lead == 0 && groups > rows;
-      cols = goes_along           ? groups * scale_group
-             : layout.is_padded() ? smaller(blocks.cols - col, scale_group - lead)
-                                  : blocks.cols;
-      for (i64 i = 0; i < (goes_along ? rows : 1); ++i) {
-        copy(row + i, col,
-             goes_along           ? layout.group_step()
-             : layout.is_padded() ? layout.line_step()
-                                  : grid.pitch,
-             goes_along ? scale_group : pitch, goes_along ? groups : rows, goes_along ? scale_group : cols);
+      if (!layout.is_padded()) {
+        cols = blocks.cols;
+        copy(row, col, grid.pitch, pitch, rows, cols);
+      } else if (lead == 0 && groups > rows) {  // a wide tile goes along each row, from group to group
+        cols = groups * scale_group;
+        for (i64 i = 0; i < rows; ++i) copy(row + i, col, layout.group_step(), scale_group, groups, scale_group);
+      } else {  // and any other down the rows, with one group of each
+        cols = smaller(blocks.cols - col, scale_group - lead);
+        copy(row, col, layout.line_step(), pitch, rows, cols);
       }
     }
   }
@@ -63,13 +62,14 @@ FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, B
 template <class Scale, i64 Capacity>
 class staged_scales {
  public:
+  /// Without `may_stay`, they go to the stack in any case, and the bytes between the rows are zero.
   FP4_INLINE staged_scales(const scale_grid<Scale>& grid, const tile& blocks, i64 pitch, bool may_stay = true) noexcept
       : grid_(grid),
         blocks_(blocks),
         pitch_(pitch),
         in_place_(may_stay && !tile_of(grid.layout).is_padded() && (blocks.rows == 1 || grid.pitch == pitch)) {
     if constexpr (is_const<Scale>) {
-      if (!may_stay) std::memset(stage_.bytes, 0, Capacity);  // stray bytes could send a loop the slow way
+      if (!may_stay) std::memset(stage_.bytes, 0, Capacity);  // a stray NaN would make a SIMD loop take its slow path
       if (!in_place_) copy_scales(grid_, blocks_, stage_.bytes, pitch_);
     }
   }
@@ -90,7 +90,7 @@ class staged_scales {
   bool in_place_;
 };
 
-/// Zeroes the padding of a matrix's scales, and maybe others of them, so it comes before they are written.
+/// Zeroes the padding of a matrix's scales. It clears whole scale tiles, so call it before writing the scales.
 template <class Scheme>
 FP4_NOINLINE void clear_padding(const tensor_view<Scheme>& matrix) noexcept {
   const auto grid = matrix.grid();

@@ -1,11 +1,13 @@
-// The largest finite magnitude of each matrix in device memory.
+// The largest finite magnitude of an array in device memory. See gpu/elementwise.hpp for what all launchers promise.
 #pragma once
 
-#include "fp4/block/quantize.hpp"
 #include "fp4/gpu/traversal.hpp"
+#include "fp4/view/scaled_checks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
-namespace FP4_NAMESPACE::detail {
+namespace FP4_NAMESPACE {
+
+namespace detail {
 namespace {
 
 template <class T, int N>
@@ -21,14 +23,14 @@ FP4_DEVICE u32 finite_amax_bits(const vec<T, N>& x) noexcept {
   return largest;
 }
 
-template <class T>
+template <class T, int Capacity>
 FP4_KERNEL(cta_threads)
-find_amax(place<const T> source, const row_tiles<chunk_lanes<T>, 2> rows, i64 matrix_stride, u32* results) {
+find_amax(place<const T> source, const row_tiles<chunk_lanes<T>, Capacity> rows, i64 array_stride, u32* results) {
   constexpr int n = chunk_lanes<T>;
   const i64 stride = rows.path.axes[0].step.source;
   u32 largest = 0;
   rows.for_each_tile([&](const offsets& at, i64 column) {
-    const place<const T> row = source + (grid_row() * matrix_stride + at.source);
+    const place<const T> row = source + (grid_row() * array_stride + at.source);
     const auto x = rows.fetch(row, column - lead_of<n>(row), stride).pieces();
     largest = larger(largest, finite_amax_bits(reinterpret<vec<T, n * pieces_per_thread>>(x)));
   });
@@ -43,22 +45,39 @@ find_amax(place<const T> source, const row_tiles<chunk_lanes<T>, 2> rows, i64 ma
   atomic_max(results + grid_row(), largest);
 }
 
-/// `results` gets the bits of a float for each matrix, of which there are no more than a grid has rows.
-template <class T>
-status launch_amax(const view<const T, 3>& source, u32* results, stream_t stream) noexcept {
+/// `results` gets the bits of a float for each of `count` arrays like `first`, which lie `array_stride` apart. There
+/// are no more of them than a grid has rows.
+template <class T, int Rank>
+status launch_amax(const view<const T, Rank>& first, i64 count, i64 array_stride, u32* results,
+                   stream_t stream) noexcept {
   using lane = lane_t<format_of<T>>;
-  const status cleared = status_of(enqueue_fill(results, 0, bytes_of<u32>(source.extent(0)), stream));
-  if (!cleared.ok() || source.empty()) return cleared;
+  constexpr int capacity = larger(Rank, 2);
+  const status cleared = status_of(enqueue_fill(results, 0, bytes_of<u32>(count), stream));
+  if (!cleared.ok() || first.empty()) return cleared;
   constexpr i64 max_ctas = 2048;  // each ends with an atomic on one word
-  const place<const lane> start = start_of<const lane>(source);
-  const walk<2> path = make_walk(source[0], source[0], false);
+  const place<const lane> start = start_of<const lane>(first);
+  const walk<capacity> path = make_walk(first, first, false);
   const int lead =
-      largest_lead<widest_chunk>(start + path.start.source, outer_strides(path, &offsets::source) | source.stride(0));
-  const row_tiles<chunk_lanes<lane>, 2> rows(path, lead / element_bits<lane>);
-  return launch(find_amax<lane>, {smaller(rows.ctas(), max_ctas), source.extent(0)}, stream, start, rows,
-                source.stride(0), results);
+      largest_lead<widest_chunk>(start + path.start.source, outer_strides(path, &offsets::source) | array_stride);
+  const row_tiles<chunk_lanes<lane>, capacity> rows(path, lead / element_bits<lane>);
+  return launch(find_amax<lane, capacity>, {smaller(rows.ctas(), max_ctas), count}, stream, start, rows, array_stride,
+                results);
 }
 
 }  // namespace
-}  // namespace FP4_NAMESPACE::detail
+}  // namespace detail
+
+namespace gpu {
+
+/// `result` points to device memory.
+template <class T, int Rank>
+static status amax(const view<T, Rank>& source, float* result, detail::stream_t stream = nullptr) noexcept {
+  using namespace detail;
+  if (const status checked = check_amax(source, result); !checked.ok()) return checked;
+  return launch_amax(view<const T, Rank>(source), 1, 0, reinterpret_cast<u32*>(result), stream);
+}
+
+}  // namespace gpu
+
+}  // namespace FP4_NAMESPACE
 #endif

@@ -1,4 +1,5 @@
-// copy of block-scaled tensors in device memory. See gpu/elementwise.hpp for what all launchers promise.
+// copy of block-scaled tensors, prepacked or not, in device memory. See gpu/elementwise.hpp for what all launchers
+// promise.
 #pragma once
 
 #include "fp4/gpu/elementwise.hpp"
@@ -21,6 +22,50 @@ copy_block_scales(const const_tensor_view<Scheme, 3> sources, const tensor_view<
   target.zero_padding(thread_in_grid(), threads_in_grid());
 }
 
+/// The padding gets zeros.
+template <class Scheme, class T>
+FP4_KERNEL(cta_threads)
+prepack_blocks(const const_tensor_view<Scheme> source, const prepacked_view<Scheme, T> target) {
+  const i64 blocks = pad_to(source.cols(), fragment_cols) / Scheme::block_size;
+  for (i64 i = thread_in_grid(); i < pad_to(source.rows(), fragment_rows) * blocks; i += threads_in_grid()) {
+    const i64 row = i / blocks;
+    const i64 index = i % blocks;
+    target.store_block(
+        row, index,
+        row < source.rows() && index < source.blocks_per_row() ? source.load_block(row, index) : block<Scheme>{});
+  }
+}
+
+template <class Scheme, class T>
+FP4_KERNEL(cta_threads)
+unpack_blocks(const prepacked_view<Scheme, T> source, const tensor_view<Scheme> target, nibbles which) {
+  const i64 blocks = target.blocks_per_row();
+  const auto codes = matrix_of<float4_e2m1fn>(target.qdata());
+  for (i64 i = thread_in_grid(); i < target.rows() * blocks; i += threads_in_grid()) {
+    const i64 row = i / blocks;
+    const i64 index = i % blocks;
+    const i64 col = index * Scheme::block_size;
+    const block<Scheme> value = source.load_block(row, index);
+    target.grid()(row, index) = value.scale;
+    if (which == nibbles::all && col + Scheme::block_size <= codes.cols) {
+      store(codes.at(row, col).bytes, value.codes);
+    } else {
+      scatter(row_position<float4_e2m1fn>::in_row(codes.at(row, 0), col, codes.cols, codes.col_stride),
+              codes.col_stride, value.codes, which);
+    }
+  }
+  target.zero_padding(thread_in_grid(), threads_in_grid());
+}
+
+template <class Source, class Target>
+status copy_tensor_scales(const Source& source, const Target& target, stream_t stream) noexcept {
+  if constexpr (Source::scheme::has_tensor_scale) {
+    if (!is_in_place(source.tensor_scales(), target.tensor_scales()))
+      return gpu::copy(source.tensor_scales(), target.tensor_scales(), stream);
+  }
+  return {};
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -31,10 +76,7 @@ static status copy(const scaled_view<From, FromCode, Rank>& source, const scaled
                    detail::stream_t stream = nullptr) noexcept {
   using namespace detail;
   status outcome = check_scaled_copy(source, target);
-  if constexpr (To::has_tensor_scale) {
-    if (outcome.ok() && !is_in_place(source.tensor_scales(), target.tensor_scales()))
-      outcome = gpu::copy(source.tensor_scales(), target.tensor_scales(), stream);
-  }
+  if (outcome.ok()) outcome = copy_tensor_scales(source, target, stream);
   if (outcome.ok() && !is_in_place(source.qdata(), target.qdata()))
     outcome = gpu::copy(source.qdata(), target.qdata(), stream);
   if (!outcome.ok() || source.qdata().empty()) return outcome;
@@ -43,6 +85,37 @@ static status copy(const scaled_view<From, FromCode, Rank>& source, const scaled
                   {divide_up(source.rows() * source.blocks_per_row(), 4 * cta_threads), end - begin}, stream,
                   source.as_stack().slice(0, begin, end), target.as_stack().slice(0, begin, end));
   });
+}
+
+/// The two may point to the same tensor scale.
+template <class Scheme, class Code, class T>
+static status copy(const scaled_view<Scheme, Code, 2>& source, const prepacked_view<Scheme, T>& target,
+                   detail::stream_t stream = nullptr) noexcept {
+  using namespace detail;
+  static_assert(!is_const<T>, "the target is a const view; the source comes first and the target second");
+  status outcome = check_prepacked_copy(source, target);
+  if (outcome.ok()) outcome = copy_tensor_scales(source, target, stream);
+  if (!outcome.ok() || source.qdata().empty()) return outcome;
+  return launch(prepack_blocks<Scheme, T>, {divide_up(source.rows() * source.blocks_per_row(), cta_threads)}, stream,
+                source, target);
+}
+
+template <class Scheme, class T, class Code>
+static status copy(const prepacked_view<Scheme, T>& source, const scaled_view<Scheme, Code, 2>& target,
+                   detail::stream_t stream = nullptr) noexcept {
+  using namespace detail;
+  static_assert(!is_const<Code>, "the target is a const view; the source comes first and the target second");
+  status outcome = first_failure(check_prepacked_copy(target, source), check_scaled_target(target),
+                                 check_keeps_shared_scale(source, target));
+  if (outcome.ok()) outcome = copy_tensor_scales(source, target, stream);
+  if (!outcome.ok() || target.qdata().empty()) return outcome;
+  const auto unpack = [&](nibbles which) {
+    return launch(unpack_blocks<Scheme, const T>, {divide_up(target.rows() * target.blocks_per_row(), cta_threads)},
+                  stream, source, target, which);
+  };
+  if (matrix_of<Code>(target.qdata()).rows_start_on_bytes()) return unpack(nibbles::all);
+  outcome = unpack(nibbles::low);
+  return outcome.ok() ? unpack(nibbles::high) : outcome;
 }
 
 }  // namespace gpu

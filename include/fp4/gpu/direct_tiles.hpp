@@ -8,9 +8,9 @@
 namespace FP4_NAMESPACE::detail {
 namespace {
 
-/// One matrix as a sequence of blocks. A warp takes 32 in a row, and again every `stride` blocks for some rounds. If
-/// rows have gaps between them or tiled scales, the stride is `period_rows` rows, so that its accesses are evenly
-/// spaced.
+/// One matrix as a sequence of blocks. A warp takes 32 consecutive ones, and again every `stride` blocks for some
+/// rounds. If rows have gaps between them or tiled scales, the stride is `period_rows` rows, so that its accesses are
+/// evenly spaced.
 struct direct_plan {
   u32 blocks = 0;      ///< Those that fill whole warps, or none if the matrix does not suit.
   u32 row_blocks = 0;  ///< 0 if the matrix can be taken as one long row.
@@ -50,7 +50,8 @@ struct direct_plan {
   }
 
  private:
-  /// Whether a `dense_tile` can take any 32 blocks. If its lanes trade chunks, no gap may lie inside eight blocks.
+  /// Whether a `dense_tile` can take any 32 blocks. Where a block is several chunks, eight lanes load theirs together,
+  /// so no gap between rows may lie inside eight blocks.
   template <int Size, class T>
   static bool suits(const stack_ref<T>& stack) noexcept {
     const bool in_eights = exchange<T, Size>::count > 1 && !stack.first.is_dense();

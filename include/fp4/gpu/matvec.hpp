@@ -155,7 +155,7 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job,
               a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
             a[j] = Ops::multiply_bfloats(a[j], factors[j % 2][word / 2]);
           }
-          Ops::mma_bfloats(sums[i / 2], a, x[i], x[i + 1]);
+          sums[i / 2] = Ops::mma(e8m7{}, a, {{x[i], x[i + 1]}}, sums[i / 2]);
         }
       }
     }

@@ -63,7 +63,8 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, Co
     const auto blocks = target.as_stack().slice(0, begin, end);
     [[maybe_unused]] tensor_scale* const stored = blocks.tensor_scales().mutable_data_ptr();
     status launched;
-    if constexpr (finds_scale) launched = launch_amax(values, reinterpret_cast<u32*>(stored), last.stream);
+    if constexpr (finds_scale)
+      launched = launch_amax(values[0], end - begin, values.stride(0), reinterpret_cast<u32*>(stored), last.stream);
     if constexpr (Steps != quantize_steps::tensor_scale) {
       if (launched.ok() && !source.empty()) launched = launch_padding<Scheme>(blocks, last.stream);
       if (launched.ok() && !source.empty()) {

@@ -16,12 +16,12 @@ struct staged_plan {
   /// Whether the values are transposed. A CTA then has 32 rows of 8 blocks, and takes the values with a row in each
   /// lane and a column of blocks in each warp.
   bool by_columns;
-  int overlap;  ///< In blocks; see `tiles_for`.
+  int overlap;  ///< 1 if rows are misaligned: a tile then repeats the block before it, to store whole chunks.
   team_plan teams;
   int rounds;
   i64 scale_step;
-  nibbles which = nibbles::all;
-  bool leaves_dangling = false;
+  nibbles which = nibbles::all;  ///< Codes that share bytes with other rows take a launch for each half.
+  bool leaves_dangling = false;  ///< Whether a low nibble that ends a row is left to a second launch.
 
   template <class Job>
   staged_plan(const Job& job, i64 first_row, i64 first_col) noexcept
@@ -47,7 +47,7 @@ struct staged_plan {
   }
 
  private:
-  /// In elements, rounded up.
+  /// The most elements by which a row starts beyond a chunk, rounded up.
   template <int Size, class T>
   static i64 lead_of_rows(const stack_ref<T>& stack) noexcept {
     return stack.first.has_dense_rows() ? divide_up(stack.template lead<Size>(), element_bits<T>) : 0;
@@ -74,7 +74,7 @@ FP4_DEVICE block<Scheme> transpose_blocks(const block<Scheme>& own) noexcept {
           from_bits<typename Scheme::scale_type>(memory[count][ToRows ? by_row : by_column])};
 }
 
-/// A thread's blocks. Some lie outside the matrix, since lanes must stay together to trade.
+/// A thread's blocks. Some lie outside the matrix, since every lane takes part in the exchange of chunks.
 template <class Job>
 class staged_tiles {
   static constexpr int size = Job::size;

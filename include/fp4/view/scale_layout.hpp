@@ -23,7 +23,8 @@ inline constexpr int period_rows = 128;
 
 /// A scale tile has a group from each of `rows` rows. Tiles follow each other in row-major order, and a matrix is
 /// padded to whole ones, unless they have only one row. A tile is stored as `lines` lines, of which line i has the
-/// groups of rows i, i + lines, i + 2 * lines and so on. Both numbers are powers of two.
+/// groups of rows i, i + lines, i + 2 * lines and so on. Both numbers are powers of two, and `lines` equals `rows` if
+/// the rows lie in their own order.
 class scale_tile {
  public:
   FP4_HOST_DEVICE constexpr scale_tile(int rows, int lines) noexcept

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fp4/view/checks.hpp"
-#include "fp4/view/scaled_view.hpp"
+#include "fp4/view/prepacked_view.hpp"
 
 namespace FP4_NAMESPACE::detail {
 
@@ -12,11 +12,23 @@ FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) n
          overlap(tensor.tensor_scales(), other);
 }
 
+template <class Scheme, class Operand, class T, int Rank>
+FP4_HOST_DEVICE bool touches(const prepacked_view<Scheme, Operand>& weights, const view<T, Rank>& other) noexcept {
+  return overlap(weights.bytes(), other) || overlap(weights.tensor_scales(), other);
+}
+
 /// Whether a tensor is whole, and has a tensor scale to read or write. A default-constructed one has none.
 template <class Scaled>
 FP4_HOST_DEVICE constexpr status check_tensor(const Scaled& tensor) noexcept {
   const bool complete = !Scaled::scheme::has_tensor_scale || tensor.tensor_scales().size() == tensor.matrix_count();
   return first_failure(tensor.validity(), complete ? status{} : describe(fault::no_tensor_scale));
+}
+
+template <class Scheme, class T>
+FP4_HOST_DEVICE constexpr status check_tensor(const prepacked_view<Scheme, T>& weights) noexcept {
+  return first_failure(weights.validity(), !Scheme::has_tensor_scale || !weights.tensor_scales().empty()
+                                               ? status{}
+                                               : describe(fault::no_tensor_scale));
 }
 
 template <class Scaled>
@@ -42,6 +54,13 @@ FP4_HOST_DEVICE status check_tensor_scales(const view<Scale, 1>& globals) noexce
   status outcome;
   for (i64 i = 0; i < globals.size() && outcome.ok(); ++i) outcome = check_tensor_scale(globals[i]);
   return outcome;
+}
+
+template <class T, int Rank>
+FP4_HOST_DEVICE status check_amax(const view<T, Rank>& source, float* result) noexcept {
+  check_block_element<T>();
+  const view<float, 1> answer(result, {1});
+  return first_failure(source.validity(), answer.validity(), check_apart(source, answer));
 }
 
 template <class T, int Rank, class Scaled>
@@ -71,6 +90,13 @@ FP4_HOST_DEVICE bool share_scales(const A& a, const B& b) noexcept {
 }
 
 template <class Source, class Target>
+FP4_HOST_DEVICE status check_keeps_shared_scale(const Source& source, const Target& target) noexcept {
+  return require(is_in_place(source.tensor_scales(), target.tensor_scales()) || !target.is_window(),
+                 "a slice shares its tensor scale with the rest of the matrix; copy into it only from a view with the "
+                 "same tensor scale pointer");
+}
+
+template <class Source, class Target>
 FP4_HOST_DEVICE status check_scaled_copy(const Source& source, const Target& target) noexcept {
   static_assert(is_same<typename Source::scheme, typename Target::scheme>,
                 "fp4::copy keeps the scheme; dequantize and quantize to change it");
@@ -82,10 +108,17 @@ FP4_HOST_DEVICE status check_scaled_copy(const Source& source, const Target& tar
                      !overlap(source.tensor_scales(), target.qdata()) &&
                      (same_global || !touches(source, target.tensor_scales()));
   return first_failure(check_elementwise_or_in_place(source.qdata(), target.qdata()), check_tensor(source),
-                       check_scaled_target(target), refuse_overlap(!apart),
-                       require(same_global || !target.is_window(),
-                               "a slice shares its tensor scale with the rest of the matrix; copy into it only from a "
-                               "view with the same tensor scale pointer"));
+                       check_scaled_target(target), refuse_overlap(!apart), check_keeps_shared_scale(source, target));
+}
+
+/// For a copy in either direction.
+template <class Scaled, class Prepacked>
+FP4_HOST_DEVICE status check_prepacked_copy(const Scaled& tensor, const Prepacked& prepacked) noexcept {
+  const bool apart =
+      !touches(tensor, prepacked.bytes()) && !overlap(prepacked.bytes(), prepacked.tensor_scales()) &&
+      (is_in_place(tensor.tensor_scales(), prepacked.tensor_scales()) || !touches(tensor, prepacked.tensor_scales()));
+  return first_failure(check_same_shape(tensor, prepacked), check_tensor(tensor), check_tensor(prepacked),
+                       refuse_overlap(!apart));
 }
 
 template <class Scaled, class In, class Out, int Rank>

@@ -13,8 +13,8 @@ namespace FP4_NAMESPACE {
 
 namespace detail {
 
-/// How a launcher has tiles meet in rows that are misaligned. If each tile's first lane repeats the last lane of the
-/// tile before it, all chunks inside a row can be stored whole.
+/// For the launchers. In a misaligned row, the chunk in which two tiles meet has elements of both. With `overlap`, the
+/// later tile's first lane repeats the earlier one's last lane, so that it can store that chunk whole.
 struct tile_seams {
   bool overlap = false;  ///< The same for the whole warp.
   bool follows = false;  ///< Whether this tile's first lane is such a repeat.
@@ -162,6 +162,7 @@ class tile {
     }
   }
 
+  /// For the launchers: stores leave out a low nibble that ends a row, whose byte the next row shares.
   FP4_DEVICE void leave_dangling() noexcept { first_.leave_dangling(); }
 
  private:
@@ -179,7 +180,8 @@ class tile {
   int team_bits_;
   bool has_columns_;
   bool shares_bytes_;
-  /// The lane's first chunk in memory order if rows are contiguous, and otherwise its first element.
+  /// If rows are contiguous, the first chunk that the lane moves, before lanes exchange them. Otherwise its first
+  /// element.
   detail::row_position<T> first_;
 };
 
