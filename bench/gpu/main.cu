@@ -212,6 +212,10 @@ void add_blocks(const std::string& name, shape size) {
                              reinterpret_cast<fp4::vec<T, 8>*>(gpu.output) + at / 8);
       };
     });
+    add<T>("amax bf16", size, sizeof(T),
+           {{"fp4", [=](index_t at) {
+               must(fp4::gpu::amax(wide<T>(gpu.wide, at, size), reinterpret_cast<float*>(gpu.output), gpu.stream));
+             }}});
     add<T>("dynamic quantize " + name, size, bytes + sizeof(T),
            {{"fp4", [=](index_t at) {
                must(fp4::gpu::quantize(wide<T>(gpu.wide, at, size), target(at, scale_layout::row_major), gpu.stream));
@@ -222,32 +226,48 @@ void add_blocks(const std::string& name, shape size) {
 }
 
 template <class Scheme>
-void add_matvec(const std::string& name, shape size) {
-  const auto ours = [=](auto element, index_t batch, scale_layout layout) {
-    using T = decltype(element);
+fp4::prepacked_view<Scheme, bf16> prepacked(index_t at, shape size) {
+  const fp4::view<std::uint8_t, 1> bytes(gpu.codes + at, {fp4::prepacked_byte_count<Scheme>(size.rows, size.cols)});
+  if constexpr (Scheme::has_tensor_scale) {
+    return {bytes, {size.rows, size.cols}, gpu.global};
+  } else {
+    return {bytes, {size.rows, size.cols}};
+  }
+}
+
+/// The headline is prepacked weights with a workspace.
+template <class Scheme>
+void add_matvec(const std::string& name, shape size, index_t batch) {
+  const fp4::workspace spare{{gpu.output + gpu.buffer_bytes / 2, {gpu.buffer_bytes / 2}}};
+  const auto ours = [=](auto weights_at, auto element, const fp4::workspace& scratch) {
     return [=](index_t at) {
-      must(fp4::gpu::matvec(scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout),
-                            wide<T>(gpu.wide, 0, {batch, size.cols}), wide<float>(gpu.output, 0, {batch, size.rows}),
-                            gpu.stream));
+      must(fp4::gpu::matvec(weights_at(at), wide<decltype(element)>(gpu.wide, 0, {batch, size.cols}),
+                            wide<bf16>(gpu.output, 0, {batch, size.rows}), scratch, gpu.stream));
     };
+  };
+  const auto repacked = [=](index_t at) { return prepacked<Scheme>(at, size); };
+  const auto stored = [=](scale_layout layout) {
+    return [=](index_t at) { return scaled<Scheme>(gpu.codes, gpu.scales, at, size, layout); };
   };
   const auto rows = static_cast<int>(size.rows);
   const auto cols = static_cast<int>(size.cols);
-  contenders entries{{"fp4", ours(bf16{}, 1, scale_layout::row_major)},
-                     {"fp4 swizzled", ours(bf16{}, 1, scale_layout::swizzled)},
-                     {"fp4 float", ours(0.0F, 1, scale_layout::row_major)},
-                     {"fp4 batch of 8", ours(bf16{}, 8, scale_layout::row_major)},
+  contenders entries{{"fp4", ours(repacked, bf16{}, spare)},
+                     {"fp4 no workspace", ours(repacked, bf16{}, {})},
+                     {"fp4 not prepacked", ours(stored(scale_layout::row_major), bf16{}, spare)},
+                     {"fp4 swizzled", ours(stored(scale_layout::swizzled), bf16{}, spare)},
+                     {"fp4 float", ours(repacked, 0.0F, spare)},
                      {"cuBLAS bf16", [=](index_t at) {
                         const float one = 1;
                         const float zero = 0;
                         const bool done =
-                            cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, 1, cols, &one, gpu.wide + 2 * at,
-                                         CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero, gpu.output, CUDA_R_16BF,
-                                         rows, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
+                            cublasGemmEx(gpu.cublas, CUBLAS_OP_T, CUBLAS_OP_N, rows, static_cast<int>(batch), cols,
+                                         &one, gpu.wide + 2 * at, CUDA_R_16BF, cols, gpu.wide, CUDA_R_16BF, cols, &zero,
+                                         gpu.output, CUDA_R_16BF, rows, CUBLAS_COMPUTE_32F,
+                                         CUBLAS_GEMM_DEFAULT) == CUBLAS_STATUS_SUCCESS;
                         must(done ? fp4::status{} : fp4::status::failure("cuBLAS failed"));
                       }}};
   if (gpu.small) entries.pop_back();
-  add<bf16>("matvec " + name, size, 0.5 + 1.0 / Scheme::block_size, entries);
+  add<bf16>("matvec " + name + ", batch " + std::to_string(batch), size, 0.5 + 1.0 / Scheme::block_size, entries);
 }
 
 void set_up() {
@@ -287,8 +307,10 @@ int main(int argc, char** argv) {
     add_blocks<fp4::mxfp4, bf16>("MXFP4 bf16", size);
   }
   for (const shape size :
-       gpu.small ? small : shapes{{32768, 16384}, {28672, 8192}, {4096, 14336}, {4096, 4096}, {10007, 9999}}) {
-    add_matvec<fp4::nvfp4>("NVFP4", size);
-    add_matvec<fp4::mxfp4>("MXFP4", size);
+       gpu.small ? small : shapes{{28672, 8192}, {4096, 14336}, {4096, 4096}, {5760, 2880}, {10007, 9999}}) {
+    for (const index_t batch : {1, 16, 64}) {
+      add_matvec<fp4::nvfp4>("NVFP4", size, batch);
+      add_matvec<fp4::mxfp4>("MXFP4", size, batch);
+    }
   }
 }

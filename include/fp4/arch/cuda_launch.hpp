@@ -29,6 +29,14 @@ FP4_INLINE const char* enqueue_kernel(void (*kernel)(Parameters...), i64 ctas, i
                                    dim3(static_cast<u32>(threads)), pointers, 0, stream));
 }
 
+/// Of the current device.
+FP4_INLINE const char* count_multiprocessors(int& count) noexcept {
+  int device = 0;
+  const cudaError_t found = cudaGetDevice(&device);
+  return cause_of(found != cudaSuccess ? found
+                                       : cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
+}
+
 FP4_INLINE const char* enqueue_fill(void* target, u8 byte, i64 byte_count, stream_t stream) noexcept {
   return cause_of(cudaMemsetAsync(target, byte, static_cast<u64>(byte_count), stream));
 }

@@ -57,6 +57,32 @@ FP4_DEVICE u32 lowest_bits(int count) noexcept { return __funnelshift_lc(~0U, 0,
 FP4_DEVICE u32 pick_bytes(u32 a, u32 b, u32 order) noexcept { return __byte_perm(a, b, order); }
 // clang-format on
 
+/// 16 aligned bytes of global memory that nothing writes and that are read only once, or any bits if they are not
+/// `wanted`.
+FP4_DEVICE array<u32, 4> stream_in(const void* global, bool wanted) noexcept {
+  array<u32, 4> x;
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];}"
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+               : "l"(global), "r"(wanted ? 1 : 0));
+  return x;
+}
+
+#if FP4_ARCH >= 80
+/// Starts to copy 16 aligned bytes from global to shared memory.
+FP4_DEVICE void start_copy(void* shared, const void* global) noexcept {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(static_cast<u32>(__cvta_generic_to_shared(shared))),
+               "l"(global)
+               : "memory");
+}
+/// Waits for the copies that this thread has started.
+FP4_DEVICE void finish_copies() noexcept { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#else
+FP4_DEVICE void start_copy(void* shared, const void* global) noexcept {
+  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
+}
+FP4_DEVICE void finish_copies() noexcept {}
+#endif
+
 /// An address in shared memory that then stays in a register. ptxas would work it out again in every turn of a loop,
 /// but it cannot see through a shuffle. Every lane must call it.
 template <class T>

@@ -118,6 +118,7 @@ struct ptx : ptx_cvt {
   // ptxas folds these into the conversion beside them, where shifts and masks would stay.
   FP4_PTX(u16, "=h", low_half, (u32 a), "{.reg .b16 h; mov.b32 {%0, h}, %1;}", "r"(a))
   FP4_PTX(u16, "=h", high_half, (u32 a), "{.reg .b16 l; mov.b32 {l, %0}, %1;}", "r"(a))
+  FP4_PTX(u32, "=r", high_half_twice, (float a), "{.reg .b16 l, h; mov.b32 {l, h}, %1; mov.b32 %0, {h, h};}", "f"(a))
   FP4_PTX(u32, "=r", join_halves, (u16 low, u16 high), "mov.b32 %0, {%1, %2};", "h"(low), "h"(high))
 
   /// Reads `Bytes` of global memory through the non-coherent cache.

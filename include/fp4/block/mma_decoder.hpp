@@ -25,8 +25,7 @@ FP4_HOST_DEVICE constexpr u32 multiply_pairs(u32 a, u32 b) noexcept {
 template <class Ops = ptx>
 FP4_HOST_DEVICE constexpr u32 bfloat_pair(float exact) noexcept {
   if constexpr (Ops::is_device) {
-    if (!is_constant_evaluated())
-      return Ops::join_halves(Ops::high_half(bits_of(exact)), Ops::high_half(bits_of(exact)));
+    if (!is_constant_evaluated()) return Ops::high_half_twice(exact);
   }
   return both_halves(bits_of(exact) >> 16);
 }
@@ -78,14 +77,8 @@ class mma_decoder {
   /// Results in bfloat16 under e4m3 scales can be made smaller still, at no cost, by a power of two from 2^-93 to 1.
   FP4_HOST_DEVICE constexpr mma_decoder(Scheme::scale_type scale, [[maybe_unused]] float gain) noexcept {
     using namespace detail;
-    if constexpr (Scheme::has_tensor_scale && to_half) {
-      const u32 pair = half_pair(cast<float16>(scale));
-      for_placed_[0] =
-          multiply_pairs<format>(pair, both_halves(power_of_two<format>(format::max_exponent - e4m3fn::max_exponent)));
-      for_plain_[0] = multiply_pairs<format>(pair, both_halves(recode<format, e8m23>(bits_of(factor))));
-    } else if constexpr (Scheme::has_tensor_scale) {
-      for_placed_[0] = bfloat_pair(times(cast<float>(scale), factor * two_to(shortfall) * gain));
-      for_plain_[0] = bfloat_pair(times(cast<float>(scale), factor * gain));
+    if constexpr (Scheme::has_tensor_scale) {
+      *this = mma_decoder(cast<float16>(scale), gain);
     } else if constexpr (to_half) {
       // Half has less range than a scale's products do, so a first, exact step takes a part of it.
       const bool large = bits_of(scale) > e8m0fnu::bias;
@@ -97,6 +90,21 @@ class mma_decoder {
     } else {
       for_placed_ = {{both_halves(power_of_two<format>(shortfall)), bfloat_pair(unit_of(scale, {}))}};
       for_plain_[0] = for_placed_[1];
+    }
+  }
+
+  /// From an e4m3 scale that was cast to half, which is cheaper for two at once.
+  FP4_HOST_DEVICE constexpr mma_decoder(float16 scale, [[maybe_unused]] float gain) noexcept
+    requires Scheme::has_tensor_scale
+  {
+    using namespace detail;
+    if constexpr (to_half) {
+      for_placed_[0] = multiply_pairs<format>(
+          half_pair(scale), both_halves(power_of_two<format>(format::max_exponent - e4m3fn::max_exponent)));
+      for_plain_[0] = multiply_pairs<format>(half_pair(scale), both_halves(recode<format, e8m23>(bits_of(factor))));
+    } else {
+      for_placed_[0] = bfloat_pair(times(cast<float>(scale), factor * two_to(shortfall) * gain));
+      for_plain_[0] = bfloat_pair(times(cast<float>(scale), factor * gain));
     }
   }
 

@@ -1,56 +1,97 @@
 // matvec in device memory. See gpu/elementwise.hpp for what all launchers promise.
 //
-// At half a byte a weight, plain float arithmetic cannot keep up with memory, so the products go to the tensor
-// cores. Nothing is rounded on the way: a code times its block scale is exact in bfloat16, and an activation is split
-// into as many bfloat16 terms as it takes. The terms of a few vectors are the eight columns of the product.
+// At half a byte a weight, plain float arithmetic cannot keep up with memory, so the products go to the tensor cores. A
+// code times its block scale is exact as their operand.
 #pragma once
 
-#include "fp4/block/dequantize.hpp"
-#include "fp4/gpu/strips.hpp"
+#include "fp4/gpu/activations.hpp"
+#include "fp4/gpu/weight_reader.hpp"
+#include "fp4/view/scaled_checks.hpp"
+#include "fp4/warp/mma.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 namespace FP4_NAMESPACE {
+
 namespace detail {
 namespace {
 
-template <class In>
-inline constexpr int terms_of = (format_of<In>::mantissa_bits + e8m7::mantissa_bits + 1) / (e8m7::mantissa_bits + 1);
-template <class In>
-inline constexpr int vectors_per_pass = 8 / terms_of<In>;
+/// Half serves only where it holds all weights and activations.
+template <class Weights, class In>
+struct operand_for
+    : identity<conditional_t<is_same<In, float16> && Weights::scheme::has_tensor_scale, float16, bfloat16>> {};
+template <class Scheme, class T, class In>
+struct operand_for<prepacked_view<Scheme, T>, In> : identity<lane_t<format_of<T>>> {};
 
-template <class Scheme, class In, class Out>
-struct matvec_job {
-  const_tensor_view<Scheme> weights;
-  view<const In, 2> in;
-  view<Out, 2> out;
+/// Under a tensor scale, weights enter 2^shift times too small. In bfloat16 that is about their true size, so sums
+/// overflow only if the result does.
+template <class Scheme, class Operand>
+class sum_scaling {
+  static constexpr int least_shift =
+      e8m23::bias - static_cast<int>(bits_of(mma_decoder<Scheme, Operand>::factor) >> e8m23::mantissa_bits);
 
-  FP4_DEVICE void write(i64 vector, i64 row, float sum) const noexcept {
-    using lane = lane_t<format_of<Out>>;
-    (start_of<lane>(out) + (vector * out.stride(0) + row * out.stride(1))).write(cast<lane>(sum));
+ public:
+  FP4_DEVICE explicit sum_scaling(tensor_scale global) noexcept : global_(unit_of(float8_e4m3fn(1), global)) {
+    if constexpr (Scheme::has_tensor_scale && is_same<Operand, bfloat16>)
+      shift_ =
+          smaller(larger(e8m23::bias - static_cast<int>(bits_of(global_) >> e8m23::mantissa_bits), least_shift), 100);
   }
 
-  template <int N>
-  FP4_DEVICE vec<lane_t<format_of<In>>, N> activations(i64 vector, i64 col) const noexcept {
-    return load_from_row<N>(start_of<const lane_t<format_of<In>>>(in) + vector * in.stride(0), col, in.extent(1),
-                            in.stride(1));
+  [[nodiscard]] FP4_DEVICE float gain() const noexcept { return two_to(least_shift - shift_); }
+
+  [[nodiscard]] FP4_DEVICE float result_of(float sum) const noexcept {
+    if constexpr (!Scheme::has_tensor_scale) return sum;
+    return global_ < 1 ? times(sum, times(global_, two_to(shift_))) : times(times(sum, global_), two_to(shift_));
+  }
+
+ private:
+  float global_;
+  int shift_ = least_shift;
+};
+
+template <class Out>
+FP4_DEVICE void write_result(const view<Out, 2>& out, i64 vector, i64 row, float result) noexcept {
+  using lane = lane_t<format_of<Out>>;
+  (start_of<lane>(out) + (vector * out.stride(0) + row * out.stride(1))).write(cast<lane>(result));
+}
+
+/// A CTA's share of a product.
+template <class Weights, class In, class Out>
+struct matvec_job {
+  using scheme = Weights::scheme;
+  using operand = operand_for<Weights, In>::type;
+
+  Weights weights;
+  view<const In, 2> in;
+  view<Out, 2> out;
+  matvec_plan plan;
+  float* partial_results;  ///< By part, vector and row, if there are several parts.
+
+  // clang-format off
+  [[nodiscard]] FP4_DEVICE i64 part() const noexcept { return cta_in_grid() % static_cast<u32>(plan.parts); }
+  [[nodiscard]] FP4_DEVICE i64 band() const noexcept { return cta_in_grid() / static_cast<u32>(plan.parts); }
+  [[nodiscard]] FP4_DEVICE i64 first_col() const noexcept { return part() * plan.part_cols; }
+  [[nodiscard]] FP4_DEVICE i64 end_col() const noexcept { return smaller(first_col() + plan.part_cols, weights.cols()); }
+  [[nodiscard]] FP4_DEVICE i64 first_vector() const noexcept { return i64{grid_row()} * plan.vectors; }
+  [[nodiscard]] FP4_DEVICE int vectors() const noexcept { return static_cast<int>(smaller<i64>(in.extent(0) - first_vector(), plan.vectors)); }
+  // clang-format on
+
+  FP4_DEVICE void write(i64 vector, i64 row, float result) const noexcept {
+    if (plan.parts == 1) return write_result(out, vector, row, result);
+    partial_results[(part() * out.extent(0) + vector) * out.extent(1) + row] = result;
   }
 };
 
 /// For a GPU without bfloat16: a warp for each row, in float.
-template <class Scheme, class In, class Out>
-FP4_DEVICE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
-                                 int vector_count) noexcept {
-  constexpr int size = 16;
-  const auto& weights = job.weights;
-  const tensor_scale global = weights.tensor_scale();
-  for (i64 row = top + warp_in_cta(); row < smaller(top + rows_per_band, weights.rows()); row += cta_warps) {
-    const auto codes = start_of<const element_t<Scheme>>(weights.qdata()) + row * weights.qdata().stride(0);
-    for (i64 vector = first_vector; vector < first_vector + vector_count; ++vector) {
+template <class Job>
+FP4_DEVICE void multiply_by_rows(const Job& job, i64 top, int rows) noexcept {
+  constexpr int size = Job::scheme::block_size;
+  const tensor_scale global = job.weights.tensor_scale();
+  for (i64 row = top + warp_in_cta(); row < smaller(top + rows, job.weights.rows()); row += cta_warps) {
+    for (i64 vector = job.first_vector(); vector < job.first_vector() + job.vectors(); ++vector) {
       float sum = 0;
-      for (i64 col = lane_in_warp() * size; col < weights.cols(); col += warp_lanes * size) {
-        const auto w = decode_block<float>(load_from_row<size>(codes, col, weights.cols(), weights.qdata().stride(1)),
-                                           unit_of(weights.grid()(row, col / Scheme::block_size), global));
-        const auto x = cast<vec<float, size>>(job.template activations<size>(vector, col));
+      for (i64 col = job.first_col() + lane_in_warp() * size; col < job.end_col(); col += warp_lanes * size) {
+        const auto w = dequantize_block<float>(job.weights.load_block(row, col / size), global);
+        const auto x = cast<vec<float, size>>(load_from_matrix<size>(job.in, vector, col));
         float block_sum = 0;
         FP4_UNROLL
         for (int i = 0; i < size; ++i) block_sum += w[i] * x[i];
@@ -62,133 +103,196 @@ FP4_DEVICE void multiply_by_rows(const matvec_job<Scheme, In, Out>& job, i64 top
   }
 }
 
-/// Codes i and i + 4 of a word as two bfloat16s, 2^126 times too small. The order costs nothing, since the activations
-/// are put in the same one. One multiplication copies a nibble to both the sign and the lowest exponent bits.
-template <class Ops>
-FP4_DEVICE u32 tiny_pair(u32 codes, int i) noexcept {
-  const u32 two_nibbles = (i < 2 ? codes : codes >> 8) & both_halves(0xFU << i % 2 * 4);
-  return Ops::multiply_add(two_nibbles, 0x1040U >> i % 2 * 4, 0) & both_halves(0x81C0);
-}
-inline constexpr int tiny_exponent = -126;
+template <warp_shape Shape>
+using warp_sums = array<array<array<float, 4>, Shape.groups>, Shape.height>;
 
-/// The next term of eight activations, in the order of `tiny_pair`. It cuts rather than rounds, so nothing overflows.
-FP4_DEVICE vec<u32, 4> split_off_term(vec<float, 8>& rest, bool is_first) noexcept {
-  vec<u32, 4> pairs;
-  FP4_UNROLL
-  for (int i = 0; i < 4; ++i) pairs[i] = pick_bytes(bits_of(rest[i]), bits_of(rest[i + 4]), 0x7632);
-  FP4_UNROLL
-  for (int i = 0; i < 8; ++i) {
-    const auto term = bit_cast<float>(bits_of(rest[i]) & 0xFFFF0000);
-    rest[i] = is_first && rest[i] == term ? 0 : rest[i] - term;  // infinity less itself would be NaN
-  }
-  return pairs;
-}
-
-/// The bfloat16 factors, each in both halves of a word, for the two runs of 16 weights in a chunk.
-template <class Scheme>
-FP4_DEVICE array<u32, 2> chunk_factors(u32 scale_bytes, [[maybe_unused]] float lift) noexcept {
-  using scale_type = Scheme::scale_type;
-  array<u32, 2> factors;
-  FP4_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    const auto scale = from_bits<scale_type>(scale_bytes >> (Scheme::block_size == 16 ? 8 * i : 0));
-    factors[i] =
-        pick_bytes(bits_of(Scheme::has_tensor_scale ? cast<float>(scale) * lift : unit_of(scale, {})), 0, 0x3232);
-  }
-  return factors;
-}
-
-/// The warps share out the strips of 16 rows. Lane `4 * g + t` has rows g and g + 8, and column g of the product.
-template <class Ops, bool Plain, class Scheme, class In, class Out>
-FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Scheme, In, Out>& job, i64 top, i64 first_vector,
-                                         int vector_count) noexcept {
-  constexpr int terms = terms_of<In>;
-  // Each column has a strip's words of activations, with a gap after every eight to avoid bank conflicts.
-  FP4_SHARED vec<u32, 4> columns[cta_warps][8][strip_cols / 8 + 4];
-  FP4_SHARED float partial_sums[cta_warps][8][rows_per_band];
-  const auto& weights = job.weights;
-  const int lane = lane_in_warp();
-  const int g = lane / 4;
-  const int t = lane % 4;
-
-  strip_reader<Scheme, Plain> strips(weights, top);
-  strips.fetch(warp_in_cta() * strip_cols);
-
-  // NVFP4 weights enter 2^shift times too small, about their true size, so sums overflow only if the result does.
-  const float global = unit_of(float8_e4m3fn(1), weights.tensor_scale());
-  const int shift =
-      Scheme::has_tensor_scale
-          ? smaller(larger(e8m23::bias - static_cast<int>(bits_of(global) >> e8m23::mantissa_bits), 8), 100)
-          : 0;
-  const float lift = two_to(-tiny_exponent - shift);
-
-  array<float, 4> totals{};
-  const vec<u32, 4>* own_column = columns[warp_in_cta()][smaller(g, vector_count * terms - 1)];
-  for (i64 col = warp_in_cta() * strip_cols; col < weights.cols(); col += cta_warps * strip_cols) {
-    sync_warp();
-    for (int v = 0; v < vector_count; ++v) {
-      auto rest = cast<vec<float, 8>>(job.template activations<8>(first_vector + v, col + 8 * lane));
-      FP4_UNROLL
-      for (int term = 0; term < terms; ++term)
-        store_aligned(&columns[warp_in_cta()][v * terms + term][lane + lane / 8], split_off_term(rest, term == 0));
-    }
-    sync_warp();
-    const strip current = strips.take();
-    strips.fetch(col + cta_warps * strip_cols);
-
-    // Tensor cores cut their sums short rather than rounding them, so each strip starts from zero.
-    array<array<float, 4>, 2> sums{};
+/// Adds a warp's products of one step. `own` is the lane's part of its first slab, and there are `count` slabs for each
+/// fragment's columns.
+template <warp_shape Shape, class Operand, class Fragments>
+FP4_DEVICE void multiply_step(warp_sums<Shape>& sums, const Fragments& stored, float gain, const u8* own,
+                              int count) noexcept {
+  const auto weights = [&](int i) {
+    return array<operand_row, 2>{{decode_row<Operand>(stored[i][0], gain), decode_row<Operand>(stored[i][1], gain)}};
+  };
+  const auto activations = [&](int across, int group) {
+    return slab::read(own + (across * count + 8 * group) * size_of<slab>);
+  };
+  // Whichever operand takes fewer registers stays in them.
+  if constexpr (Shape.groups <= 2) {
     FP4_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const array<array<u32, 2>, 2> factors{
-          {chunk_factors<Scheme>(current.scales[0][half], lift), chunk_factors<Scheme>(current.scales[1][half], lift)}};
+    for (int across = 0; across < Shape.width; ++across) {
+      array<operand_row, Shape.groups> b;
       FP4_UNROLL
-      for (int word = 0; word < 4; ++word) {
-        const auto x = load_aligned<vec<u32, 4>>(own_column + (18 * half + 4 * t + t / 2 + word));
+      for (int group = 0; group < Shape.groups; ++group) b[group] = activations(across, group);
+      FP4_UNROLL
+      for (int down = 0; down < Shape.height; ++down) {
+        const auto a = weights(down * Shape.width + across);
         FP4_UNROLL
-        for (int i = 0; i < 4; i += 2) {
-          array<u32, 4> a;
-          FP4_UNROLL
-          for (int j = 0; j < 4; ++j) {
-            a[j] = tiny_pair<Ops>(to_words(current.codes[j % 2][half])[word], i + j / 2);
-            if constexpr (!Scheme::has_tensor_scale)
-              a[j] = Ops::multiply_bfloats(a[j], both_halves(power_of_two<e8m7>(-tiny_exponent)));
-            a[j] = Ops::multiply_bfloats(a[j], factors[j % 2][word / 2]);
-          }
-          sums[i / 2] = Ops::mma(e8m7{}, a, {{x[i], x[i + 1]}}, sums[i / 2]);
-        }
+        for (int group = 0; group < Shape.groups; ++group) add_products<Operand>(sums[down][group], a, b[group]);
       }
     }
+  } else {
+    static_assert(Shape.height == 2 && Shape.width == 1);
+    const array<array<operand_row, 2>, 2> a{{weights(0), weights(1)}};
     FP4_UNROLL
-    for (int i = 0; i < 4; ++i) totals[i] += sums[0][i] + sums[1][i];
-  }
-
-  FP4_UNROLL
-  for (int i = 0; i < 4; ++i) partial_sums[warp_in_cta()][2 * t + i % 2][g + 8 * (i / 2)] = totals[i];
-  sync_cta();
-  for (auto i = static_cast<int>(thread_in_cta()); i < vector_count * rows_per_band; i += cta_threads) {
-    float sum = 0;
-    for (int term = terms - 1; term >= 0; --term) {
-      for (const auto& of_warp : partial_sums) sum += of_warp[i / rows_per_band * terms + term][i % rows_per_band];
+    for (int group = 0; group < Shape.groups; ++group) {
+      if (group % 2 == 0 && group > 2 && 8 * group >= count) break;
+      const operand_row b = activations(0, group);
+      add_products<Operand>(sums[0][group], a[0], b);
+      add_products<Operand>(sums[1][group], a[1], b);
     }
-    const float result =
-        shift > 8 ? times(sum, times(global, two_to(shift))) : times(times(sum, global), two_to(shift));
-    if (top + i % rows_per_band < weights.rows())
-      job.write(first_vector + i / rows_per_band, top + i % rows_per_band, result);
   }
 }
 
-template <class Scheme, class In, class Out, bool Plain, class Ops = ptx>
-FP4_KERNEL(cta_threads, Plain ? 3 : 2)
-multiply_band(const matvec_job<Scheme, In, Out> job) {
-  const i64 top = i64{cta_in_grid()} * rows_per_band;
-  const i64 first_vector = i64{grid_row()} * vectors_per_pass<In>;
-  const auto vector_count = static_cast<int>(smaller<i64>(job.in.extent(0) - first_vector, vectors_per_pass<In>));
-  if constexpr (Ops::has_bfloat16 && is_packed<element_t<Scheme>>) {
-    multiply_on_tensor_cores<Ops, Plain>(job, top, first_vector, vector_count);
-  } else {
-    multiply_by_rows(job, top, first_vector, vector_count);
+/// The sums of one fragment of each warp, by term and row. The gap avoids bank conflicts.
+template <warp_shape Shape>
+using cta_sums = float[cta_warps][8 * Shape.groups][fragment_rows + 4];
+
+/// Adds up the warps that worked side by side and each vector's terms, in a fixed order, and writes the results.
+template <warp_shape Shape, int Terms, class Job, class Scaling>
+FP4_DEVICE void write_sums(const Job& job, const warp_sums<Shape>& sums, i64 top, const Scaling& scaling,
+                           cta_sums<Shape>& shared) noexcept {
+  const int side = 1 << job.plan.side_bits;
+  const auto row = static_cast<int>(thread_in_cta()) % fragment_rows;
+  const auto team = static_cast<int>(thread_in_cta()) / fragment_rows;
+  const int first_warp = warp_in_cta() & -side;
+  FP4_UNROLL
+  for (int down = 0; down < Shape.height; ++down) {
+    sync_cta();
+    FP4_UNROLL
+    for (int i = 0; i < 4 * Shape.groups; ++i)
+      shared[warp_in_cta()][i / 4 * 8 + lane_in_warp() % 4 * 2 + i % 2][row_in_fragment() + i / 2 % 2 * 8] =
+          sums[down][i / 4][i % 4];
+    sync_cta();
+    const i64 own_row = top + down * fragment_rows + row;
+    FP4_KEEP_LOOP
+    for (int v = team & (2 * side - 1); v < job.vectors() && own_row < job.weights.rows(); v += 2 * side) {
+      float sum = 0;
+      FP4_UNROLL
+      for (int term = Terms - 1; term >= 0; --term) {
+        FP4_KEEP_LOOP
+        for (int warp = first_warp; warp < first_warp + side; ++warp) sum += shared[warp][v * Terms + term][row];
+      }
+      job.write(job.first_vector() + v, own_row, scaling.result_of(sum));
+    }
   }
+}
+
+/// While the warps multiply one step, the next one's weights are on their way to registers, and its activations to the
+/// other half of shared memory.
+template <warp_shape Shape, bool Plain, class Weights, class In, class Out>
+FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job, i64 top) noexcept {
+  using operand = matvec_job<Weights, In, Out>::operand;
+  constexpr int terms = terms_of<In, operand>;
+  FP4_SHARED union alignas(16) {
+    slab slabs[2][max_slabs];
+    cta_sums<Shape> sums;
+  } shared;
+  const int count = job.vectors() * terms;
+  const int across = (warp_in_cta() & ((1 << job.plan.side_bits) - 1)) * Shape.width;
+  const int step_bits = floor_log2(Shape.width * fragment_cols) + job.plan.side_bits;
+  const int steps = steps_inside(job.first_col(), job.end_col(), step_bits);
+
+  weight_reader<Weights, Shape, Plain> weights(job.weights, top, job.first_col() + across * fragment_cols,
+                                               job.end_col(), step_bits);
+  weights.fetch(0);
+  activation_stager<In, operand> activations(job.in, job.first_vector(), job.vectors(), job.first_col(), step_bits);
+  activations.stage(shared.slabs[0], 0);
+  const sum_scaling<typename Weights::scheme, operand> scaling(job.weights.tensor_scale());
+
+  // Terms beyond `count` are never written out, so they may be read from any slab.
+  const int term = Shape.groups == 1 ? smaller(row_in_fragment(), count - 1) : row_in_fragment();
+  const u8* const own = keep_in_register(shared.slabs[0][across * count + term].part_of_lane());
+
+  warp_sums<Shape> sums{};
+  for (int step = 0; step < steps; ++step) {
+    const auto stored = weights.take();
+    if constexpr (Plain) weights.fetch(step + 1);
+    finish_copies();
+    sync_cta();
+    if (step + 1 < steps) {
+      activations.stage(shared.slabs[~step & 1], step + 1);
+      if constexpr (!Plain) weights.fetch(step + 1);  // this late, since it takes twice the registers
+    }
+    multiply_step<Shape, operand>(sums, stored, scaling.gain(), own + (step & 1) * sizeof shared.slabs[0], count);
+  }
+  finish_copies();
+  write_sums<Shape, terms>(job, sums, top, scaling, shared.sums);
+}
+
+template <int Groups, bool Plain, class Job>
+FP4_KERNEL(cta_threads, Groups > 2 ? 1 : 2)
+multiply_band(const Job job) {
+  constexpr int warp_rows = shape_for(Groups).height * fragment_rows;
+  const int band_rows = warp_rows * cta_warps >> job.plan.side_bits;
+  if constexpr (target::has_bfloat16) {
+    multiply_on_tensor_cores<shape_for(Groups), Plain>(
+        job, job.band() * band_rows + (warp_in_cta() >> job.plan.side_bits) * warp_rows);
+  } else {
+    multiply_by_rows(job, job.band() * band_rows, band_rows);
+  }
+}
+
+template <class Out>
+FP4_KERNEL(cta_threads)
+add_parts(const float* partial_results, int parts, const view<Out, 2> out) {
+  const i64 i = thread_in_grid();
+  if (i >= out.size()) return;
+  float sum = 0;
+  for (int part = 0; part < parts; ++part) sum += partial_results[part * out.size() + i];
+  write_result(out, i / out.extent(1), i % out.extent(1), sum);
+}
+
+template <class Weights>
+inline constexpr bool is_prepacked = requires(Weights weights) { weights.fragment_at(0, 0); };
+
+template <class Weights, class In, class Out>
+status launch_matvec(const Weights& weights, const view<const In, 2>& in, const view<Out, 2>& out,
+                     const view<u8, 1>& spare, stream_t stream) noexcept {
+  using job = matvec_job<Weights, In, Out>;
+  // Only plain FP4 leaves enough registers for more than 8 terms.
+  constexpr bool packed = is_fp4<element_t<typename Weights::scheme>>;
+  bool plain = true;
+  if constexpr (!is_prepacked<Weights>) plain = has_plain_chunks<typename Weights::scheme>(weights);
+  int multiprocessors = 0;
+  if (const status asked = status_of(count_multiprocessors(multiprocessors)); !asked.ok()) return asked;
+  const i64 skipped = smaller(static_cast<i64>(-address_of(spare.const_data_ptr()) % sizeof(float)), spare.size());
+  auto* const partial_results = reinterpret_cast<float*>(spare.mutable_data_ptr() + skipped);
+  const matvec_plan plan =
+      plan_matvec({weights.rows(), weights.cols(), in.extent(0), terms_of<In, typename job::operand>,
+                   plain && packed ? max_groups : 1, multiprocessors, (spare.size() - skipped) / size_of<float>});
+  if (plan.bands > max_grid_ctas) return status::failure("too many rows for one launch; slice the weights");
+
+  auto kernel = multiply_band<1, true, job>;
+  if constexpr (!is_prepacked<Weights>) kernel = plain ? kernel : multiply_band<1, false, job>;
+  if constexpr (packed) {
+    if (plan.groups == 2) kernel = multiply_band<2, true, job>;
+    if (plan.groups == max_groups) kernel = multiply_band<max_groups, true, job>;
+  }
+  const status launched = for_matrices(divide_up(in.extent(0), plan.vectors), [&](i64 begin, i64 end) {
+    const i64 first = begin * plan.vectors;
+    const i64 last = smaller(end * plan.vectors, in.extent(0));
+    return launch(kernel, {plan.bands * plan.parts, end - begin}, stream,
+                  {weights, in.slice(0, first, last), out.slice(0, first, last), plan, partial_results});
+  });
+  if (!launched.ok() || plan.parts == 1) return launched;
+  return launch(add_parts<Out>, {divide_up(out.size(), cta_threads)}, stream, partial_results, plan.parts, out);
+}
+
+template <class Weights, class In, class Out, int Rank>
+status checked_matvec(const Weights& weights, const view<In, Rank>& in, const view<Out, Rank>& out,
+                      const workspace& spare, stream_t stream) noexcept {
+  using lane = lane_t<format_of<In>>;
+  const bool apart = !touches(weights, spare.bytes) && !overlap(in, spare.bytes) && !overlap(out, spare.bytes);
+  const status checked = first_failure(check_matvec(weights, in, out), spare.bytes.validity(),
+                                       require(spare.bytes.is_contiguous(), "the workspace must be contiguous"),
+                                       require(apart, "the workspace overlaps an operand"));
+  if (!checked.ok() || out.empty()) return checked;
+  return for_each_batch(in, out, [&](const auto& vectors, const auto& results) {
+    const view<const lane, 2> lanes(reinterpret_cast<const lane*>(vectors.const_data_ptr()), vectors.extents(),
+                                    vectors.strides(), 0);
+    return launch_matvec(weights, lanes, results, spare.bytes, stream);
+  });
 }
 
 }  // namespace
@@ -196,32 +300,32 @@ multiply_band(const matvec_job<Scheme, In, Out> job) {
 
 namespace gpu {
 
-/// result = weights * in, for a vector or a small batch of them in any leading dimensions. The weights are read once
-/// for every 8 vectors of bfloat16, 4 of half or 2 of float.
+/// result = weights * in, for a vector or a batch of them in any leading dimensions. With a workspace, it may also
+/// split the columns among CTAs, which fills the GPU when there are few rows. The same call gives the same bits on
+/// every run.
 template <class Scheme, class Element, class In, class Out, int Rank>
 static status matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
-                     const view<Out, Rank>& result, detail::stream_t stream = nullptr) noexcept {
-  using namespace detail;
-  using value = remove_const_t<In>;
-  if (const status checked = check_matvec(weights, in, result); !checked.ok() || result.empty()) return checked;
-  const i64 bands = divide_up(weights.rows(), rows_per_band);
-  if (bands > max_grid_ctas) return status::failure("too many rows for one launch; slice the weights");
-  auto kernel = multiply_band<Scheme, value, Out, false>;
-  if constexpr (is_packed<Element>) {
-    if (has_plain_chunks<Scheme>(weights)) kernel = multiply_band<Scheme, value, Out, true>;
-  }
+                     const view<Out, Rank>& result, const workspace& spare,
+                     detail::stream_t stream = nullptr) noexcept {
+  return detail::checked_matvec(const_tensor_view<Scheme>(weights), in, result, spare, stream);
+}
 
-  return for_each_batch(in, result, [&](const auto& vectors, const auto& results) {
-    const i64 batch = vectors.extent(0);
-    return for_matrices(divide_up(batch, vectors_per_pass<value>), [&](i64 begin, i64 end) {
-      const i64 first = begin * vectors_per_pass<value>;
-      const i64 last = smaller(end * vectors_per_pass<value>, batch);
-      return launch(kernel, {bands, end - begin}, stream,
-                    {weights, vectors.slice(0, first, last), results.slice(0, first, last)});
-    });
-  });
+template <class Scheme, class T, class In, class Out, int Rank>
+static status matvec(const prepacked_view<Scheme, T>& weights, const view<In, Rank>& in, const view<Out, Rank>& result,
+                     const workspace& spare, detail::stream_t stream = nullptr) noexcept {
+  using namespace detail;
+  static_assert(is_same<format_of<T>, e8m7> || is_same<format_of<In>, e5m10>,
+                "weights prepacked for half take only half; prepack them for bfloat16");
+  return checked_matvec(prepacked_view<Scheme, const T>(weights), in, result, spare, stream);
+}
+
+template <class Weights, class In, class Out, int Rank>
+static status matvec(const Weights& weights, const view<In, Rank>& in, const view<Out, Rank>& result,
+                     detail::stream_t stream = nullptr) noexcept {
+  return gpu::matvec(weights, in, result, workspace{}, stream);
 }
 
 }  // namespace gpu
+
 }  // namespace FP4_NAMESPACE
 #endif

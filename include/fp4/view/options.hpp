@@ -4,6 +4,16 @@
 #include "fp4/block/recipe.hpp"
 #include "fp4/core/noise.hpp"
 #include "fp4/view/scale_layout.hpp"
+#include "fp4/view/view.hpp"
+
+namespace FP4_NAMESPACE {
+
+/// Scratch memory that a call may use, of any size and content. No other work may use it until the call's has finished.
+struct workspace {
+  view<detail::u8, 1> bytes;
+};
+
+}  // namespace FP4_NAMESPACE
 
 namespace FP4_NAMESPACE::detail {
 

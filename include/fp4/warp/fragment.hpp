@@ -54,25 +54,60 @@ FP4_DEVICE stored_row<Scheme> load_stored_row(const scaled_view<Scheme, Element,
           load_scales<lane_cols / Scheme::block_size>(matrix, row, col)};
 }
 
-/// A lane's two rows of a fragment in the prepacked order, in global or shared memory.
-template <class Scheme, class Codes>
-FP4_DEVICE array<stored_row<Scheme, Codes>, 2> load_prepacked(const u8* fragment, int lane) noexcept {
-  using row = stored_row<Scheme, Codes>;
-  using codes = decltype(row::codes);
-  using scales = array<decltype(row::scales), 2>;
-  constexpr int code_bytes = fragment_bytes<Scheme>::codes;
-  const auto both = load_aligned<scales>(fragment + code_bytes + lane * size_of<scales>);
-  const u8* const own = fragment + lane * size_of<codes>;
-  return {{{load_aligned<codes>(own), both[0]}, {load_aligned<codes>(own + code_bytes / 2), both[1]}}};
-}
+/// A lane's part of a prepacked fragment, as whole words. A thread waits for its loads only when it calls `rows`.
+template <class Scheme>
+class prepacked_fragment {
+  using scales = array<decltype(stored_row<Scheme>::scales), 2>;
+  using scale_bits = uint_t<8 * size_of<scales>>;
+  using codes = array<u32, 4>;
+  static constexpr int second_row = warp_lanes * size_of<codes>;
+
+ public:
+  struct address {
+    const u8* of_codes;
+    const u8* of_scales;
+
+    /// Of a lane's part of the fragment that starts at `bytes`.
+    FP4_DEVICE static address of(const u8* bytes, int lane) noexcept {
+      return {bytes + lane * size_of<codes>, bytes + fragment_bytes<Scheme>::codes + lane * size_of<scales>};
+    }
+    [[nodiscard]] FP4_DEVICE address after(i64 bytes) const noexcept { return {of_codes + bytes, of_scales + bytes}; }
+  };
+
+  prepacked_fragment() = default;
+  FP4_DEVICE explicit prepacked_fragment(const address& at) noexcept
+      : codes_{{load_aligned<codes>(at.of_codes), load_aligned<codes>(at.of_codes + second_row)}},
+        scales_(*reinterpret_cast<const scale_bits*>(at.of_scales)) {}
+
+  /// From global memory, without a branch. Unless it is `wanted`, it has any codes under scale bytes of 0.
+  FP4_DEVICE prepacked_fragment(const address& at, bool wanted) noexcept
+      : codes_{{stream_in(at.of_codes, wanted), stream_in(at.of_codes + second_row, wanted)}},
+        scales_(wanted ? *reinterpret_cast<const scale_bits*>(at.of_scales) : 0) {}
+
+  template <class Codes>
+  [[nodiscard]] FP4_DEVICE array<stored_row<Scheme, Codes>, 2> rows() const noexcept {
+    const auto both = reinterpret<scales>(static_cast<scale_bits>(scales_));
+    return {{{reinterpret<array<Codes, 4>>(codes_[0]), both[0]}, {reinterpret<array<Codes, 4>>(codes_[1]), both[1]}}};
+  }
+
+ private:
+  array<codes, 2> codes_;
+  u32 scales_;
+};
 
 /// The values times the decoder's `factor`, and times any `gain` that it takes.
-template <class Operand, class Scheme, class Codes, class... Gain>
-FP4_DEVICE operand_row decode_row(const stored_row<Scheme, Codes>& row, Gain... gain) noexcept {
+template <class Operand, class Scheme, class Codes>
+FP4_DEVICE operand_row decode_row(const stored_row<Scheme, Codes>& row, float gain = 1) noexcept {
+  using scale = conditional_t<Scheme::has_tensor_scale, float16, typename Scheme::scale_type>;
+  const auto scales = cast<vec<scale, lane_cols / Scheme::block_size>>(row.scales);
+  constexpr int per_block = Scheme::block_size / 8;
   array<vec<Operand, 8>, lane_cols / 8> values;
   FP4_UNROLL
-  for (int i = 0; i < lane_cols / 8; ++i)
-    values[i] = mma_decoder<Scheme, Operand>(row.scales[8 * i / Scheme::block_size], gain...)(row.codes[i]);
+  for (int block = 0; block < lane_cols / Scheme::block_size; ++block) {
+    const mma_decoder<Scheme, Operand> decode(scales[block], gain);
+    FP4_UNROLL
+    for (int i = block * per_block; i < (block + 1) * per_block; ++i) values[i] = decode(row.codes[i]);
+  }
   return reinterpret<operand_row>(values);
 }
 

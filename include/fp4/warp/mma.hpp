@@ -63,7 +63,9 @@ class mma {
     static_assert(is_same<format_of<T>, format_of<operand_type>> && !scaled_input,
                   "prepack the weights for operand_type; a block-scaled input takes them as they are");
     if (top >= weights.rows() || left >= weights.cols()) return {};
-    const auto stored = load_prepacked<Scheme, mma_codes<T>>(weights.fragment_at(top, left), lane_in_warp());
+    using fragment = prepacked_fragment<Scheme>;
+    const auto stored =
+        fragment(fragment::address::of(weights.fragment_at(top, left), lane_in_warp())).template rows<mma_codes<T>>();
     return {{{decode_row<operand_type>(stored[0]), decode_row<operand_type>(stored[1])}}};
   }
 

@@ -140,6 +140,7 @@ class tile {
     store_chunks(row, start_earlier(x, lead));
   }
 
+  /// For the launchers, whose tiles may overlap.
   FP4_DEVICE void store(const value_type& values, const detail::tile_seams& seams) const noexcept {
     using namespace detail;
     if (col_stride_ != 1 || (is_packed<T> && seams.which != nibbles::all)) {

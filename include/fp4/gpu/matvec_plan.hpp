@@ -1,0 +1,94 @@
+// How a product is shared out among warps, CTAs and passes.
+//
+// A CTA takes a "band" of rows, in steps of some columns, and a "pass" of vectors. Few rows in a band give more CTAs,
+// but each has to read all of the activations. An activation may be split into several "terms", each of which takes the
+// place of a vector on the tensor cores.
+#pragma once
+
+#include "fp4/gpu/launch.hpp"
+#include "fp4/warp/fragment.hpp"
+
+#if defined(FP4_HAS_LAUNCHERS)
+namespace FP4_NAMESPACE::detail {
+namespace {
+
+/// In each step a warp takes `height` by `width` fragments of weights, and multiplies them by `groups` times 8 terms.
+struct warp_shape {
+  int height;
+  int width;
+  int groups;
+};
+
+inline constexpr int max_groups = 8;
+
+/// The shape for up to this many groups. For one, it has the fewest rows; the others use each fragment of activations
+/// twice.
+FP4_HOST_DEVICE constexpr warp_shape shape_for(int groups) noexcept {
+  return groups == 1 ? warp_shape{1, 2, 1} : warp_shape{2, 1, groups == 2 ? 2 : max_groups};
+}
+
+/// Shared memory holds a step of activations as "slabs" of 128 columns of one term, and at most this many.
+inline constexpr int max_slabs = 64;
+
+/// The steps in which a column that starts at `col` is still inside the matrix.
+FP4_DEVICE int steps_inside(i64 col, i64 cols, int step_bits) noexcept {
+  return static_cast<int>(smaller<i64>((cols - col + (1 << step_bits) - 1) >> step_bits, max_grid_ctas));
+}
+
+struct matvec_plan {
+  int groups;     ///< Of the warps' shape.
+  int vectors;    ///< In a pass.
+  int side_bits;  ///< 2^this warps work side by side on the same rows.
+  int parts;      ///< The CTAs that share out the columns of a band, if there is a workspace.
+  i64 part_cols;
+  i64 bands;
+};
+
+struct matvec_size {
+  i64 rows;
+  i64 cols;
+  i64 batch;
+  int terms;  ///< Of one vector.
+  int most_groups;
+  int multiprocessors;
+  i64 spare_sums;  ///< The floats that the workspace holds.
+};
+
+/// The plan whose busiest multiprocessor finishes first, by a rough count of its cycles.
+inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
+  matvec_plan best{};
+  i64 least_cycles = 0;
+  for (int groups = 1; groups <= size.most_groups; groups *= 2) {
+    const warp_shape shape = shape_for(groups);
+    const auto vectors = static_cast<int>(smaller<i64>(size.batch, 8 * groups / size.terms));
+    const i64 passes = divide_up(size.batch, vectors);
+    for (int side_bits = 0; 1 << side_bits <= cta_warps; ++side_bits) {
+      const int slabs = vectors * size.terms * shape.width << side_bits;
+      if (slabs > max_slabs) break;
+      const i64 bands = divide_up(size.rows, shape.height * fragment_rows * cta_warps >> side_bits);
+      const int step_cols = shape.width * fragment_cols << side_bits;
+      const i64 steps = divide_up(size.cols, step_cols);
+      const auto consider = [&](i64 wanted_parts) {
+        const i64 part_steps = divide_up(steps, wanted_parts);
+        const i64 parts = wanted_parts > 1 ? divide_up(steps, part_steps) : 1;
+        const i64 ctas = divide_up(bands * passes * parts, size.multiprocessors);
+        // One CTA alone cannot hide the latency of memory, and parts take a second launch.
+        const i64 step_cycles = larger<i64>(ctas * (700 + 120 * groups + 4 * slabs), 1400);
+        const i64 cycles = part_steps * step_cycles + ctas * (300 + 100 * groups) + (parts > 1 ? 4000 : 0);
+        if (least_cycles != 0 && cycles >= least_cycles) return;
+        least_cycles = cycles;
+        best = {shape.groups, vectors, side_bits, static_cast<int>(parts), part_steps * step_cols, bands};
+      };
+      consider(1);
+      const i64 most_parts = smaller(steps, size.spare_sums / (size.rows * size.batch));
+      for (int ctas = 1; ctas <= 2 && most_parts > 1; ++ctas)
+        consider(larger<i64>(smaller(ctas * size.multiprocessors / (bands * passes), most_parts), 1));
+    }
+    if (passes == 1) break;
+  }
+  return best;
+}
+
+}  // namespace
+}  // namespace FP4_NAMESPACE::detail
+#endif
