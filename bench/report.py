@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Reruns the comparisons and rewrites the tables and the plot of docs/performance.md.
 
-    bench/report.py cpu casts instructions
+    bench/report.py cpu casts instructions blocks
     bench/report.py gpu --from report.md
 
 Each word names a section. `gaps` only prints the CPU's cases that are furthest from a peer and from the limit.
@@ -58,72 +58,31 @@ def operations(rates: Rates, size: str, pattern: str) -> list[str]:
     return [case.split("/")[0] for case in rates if case.endswith(f"/{size}") and re.match(pattern, case)]
 
 
-def variants(rates: Rates, size: str, pattern: str, names: list[str]) -> str:
-    rows = [
-        [op, *(share(rates[f"{op}/{size}"], f"fp4 {name}".strip()) for name in names)]
-        for op in operations(rates, size, pattern)
-    ]
-    return table([size, *(name or "plain" for name in names)], rows)
-
-
-def bulk_tables(rates: Rates) -> str:
-    rows = []
-    for op in operations(rates, "256x256", "convert|quantize|dequantize"):
-        small, large = rates[f"{op}/256x256"], rates[f"{op}/8192x8192"]
-        rows.append([op, share(small), share(large), share(small, "fp4 avx2"), share(large, "fp4 avx2"), lead(small)])
-    text = table(["", "256x256", "8192x8192", "AVX2, 256x256", "AVX2, 8192x8192", "Lead at 256x256"], rows)
-    names = ["fp4", "fp4 swizzled", "fp4 batch of 4", "fp4 2 threads", "fp4 avx2"]
-    rows = [
-        [f"{op}, {size}", *(share(rates[f"{op}/{size}"], name) for name in names), lead(rates[f"{op}/{size}"])]
-        for size in ("4096x4096", "65536x4096", "3072x768", "15625x64")
-        for op in operations(rates, size, "matvec")
-    ]
-    return text + table(["", "plain", "swizzled", "batch of 4", "2 threads", "AVX2", "Lead"], rows)
-
-
-def layout_tables(rates: Rates) -> str:
-    text = ""
-    forms = ["", "shifted", "sliced", "transposed", "reversed", "stride 3", "trunc", "equal"]
-    for size in ("256x256", "8192x8192"):
-        text += variants(rates, size, "copy", forms)
-    text += variants(rates, "8192x8192", "move", ["", "swizzling", "to GGUF", "from GGUF"])
-    forms = ["misaligned", "sliced", "strided", "transposed", "upward", "stochastic"]
-    text += variants(rates, "8192x8192", "forms", forms)
-    forms = ["swizzled", "dynamic", "min_error", "stochastic", "misaligned", "transposed", "owning"]
-    return text + variants(rates, "8192x8192", "(de)?quantize .* (float|bf16)", forms)
-
-
-def size_tables(rates: Rates) -> str:
-    sizes = ["1x1000", "1x100003", "5001x20", "1563x64", "4x25001", "1001x999", "10000x10000"]
-    rows = [
-        [op, f"{7 / rates[f'{op}/1x7']['fp4']:.0f}", *(figure(rates[f"{op}/{size}"]["fp4"]) for size in sizes)]
-        for op in operations(rates, "1x7", "convert|(de)?quantize (NVFP4 float|MXFP4 bf16)")
-    ]
-    text = table(["", "1x7, ns a call", *sizes], rows)
-    growth = {case.removeprefix("growth: ").split("/")[0]: r for case, r in rates.items() if "growth" in case}
-    rows = [
-        [op, *(f"{10 * r['limit'] / r[f'fp4 10x {side}']:.1f}x" for side in ("rows", "columns"))]
-        for op, r in growth.items()
-    ]
-    return text + table(["Time against 6400x6250", "10 times the rows", "10 times the columns"], rows)
-
-
-def build_tables(rates: Rates) -> str:
-    text = variants(rates, "100x1024", "builds", ["clang", "from .cu", "single header"]).replace("builds: ", "")
-    names = ["fp4", "fp4 x2", "fp4 x8", "fp4 x32", "plain C++", "cuda_fp4.h", "CUTLASS"]
-    rows = [
-        [f"{op.removeprefix('cast loop ')}, {flags}", *(figure(r[name]) if name in r else "" for name in names)]
-        for flags in ("-O2", "-O3 native")
-        for op in operations(rates, flags, "cast loop")
-        for r in [rates[f"{op}/{flags}"]]
-    ]
-    return text + table(["A loop of casts", "one number", "`_x2`", "`_x8`", "`_x32`", *names[4:]], rows)
-
-
 def cpu_section(rates: Rates) -> str:
-    return (
-        f"{bulk_tables(rates)}### Layouts and options\n\n{layout_tables(rates)}"
-        f"### Sizes\n\n{size_tables(rates)}### Builds, and casts in your own loop\n\n{build_tables(rates)}"
+    rows = []
+    for op in operations(rates, "256x256", r"convert (fp4 to )?(float|bf16)|(de)?quantize ..FP4 float"):
+        small, large = rates[f"{op}/256x256"], rates[f"{op}/8192x8192"]
+        rows.append([op, figure(small["fp4"]), lead(small), share(large), figure(small["fp4 avx2"])])
+    text = table(["", "In cache", "Lead", "Out of cache", "AVX2, in cache"], rows)
+    rows = [
+        [op, figure(small["fp4"]), lead(small), share(large), lead(large)]
+        for op in operations(rates, "4096x4096", "matvec")
+        for small, large in [(rates[f"{op}/4096x4096"], rates[f"{op}/65536x4096"])]
+    ]
+    text += table(["One vector", "4096x4096", "Lead", "65536x4096", "Lead"], rows)
+    forms = ["swizzled", "misaligned", "transposed", "dynamic", "min_error", "stochastic"]
+    case = rates["quantize NVFP4 float/8192x8192"]
+    costs = [f"{case['fp4'] / case[f'fp4 {form}']:.1f}x" for form in forms]
+    return text + table(["Time against the plain call", *forms], [["quantize NVFP4 float, out of cache", *costs]])
+
+
+def only_rows(text: str, pattern: str) -> str:
+    """Markdown without the rows of its tables whose first cell does not match."""
+    lines = text.splitlines()
+    return "\n".join(
+        line
+        for line, below in zip(lines, [*lines[1:], ""], strict=True)
+        if not line.startswith("| ") or below.startswith("|--") or re.match(pattern, line[2:])
     )
 
 
@@ -173,7 +132,7 @@ def cpu_rates(saved: Path | None) -> tuple[str, Rates]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "casts", "instructions", "gaps"])
+    parser.add_argument("sections", nargs="+", choices=["cpu", "gpu", "casts", "instructions", "blocks", "gaps"])
     parser.add_argument("--from", dest="saved", type=Path)
     parser.add_argument("--cutlass", help="CUTLASS's include folder, for the instruction counts")
     options = parser.parse_args()
@@ -183,13 +142,18 @@ def main() -> None:
             print(gaps(cpu_rates(options.saved)[1]))
             continue
         if section == "casts":
-            text = script_output("casts.py", "--lanes", "2", "16")
+            text = script_output("casts.py")
+        elif section == "blocks":
+            text = script_output("blocks.py")
         elif section == "instructions":
             text = script_output("count.py", *(["--cutlass", options.cutlass] if options.cutlass else []))
+            text = only_rows(text, "x32|dot")
         elif section == "gpu":
             text = options.saved.read_text() if options.saved else run("bench_gpu")
             if not text.startswith("These ran on") or "too small" in text:
                 sys.exit(f"That has no GPU times:\n{text}")
+            text = only_rows(text, r"matvec NVFP4.*(28672x8192|4096x14336)|(?!matvec|.*(half|float)).*16384x16384")
+            text = text.partition("| Check |")[0]
         else:
             isa, rates = cpu_rates(options.saved)
             text = f"These ran on {isa}.\n\n{cpu_section(rates)}"

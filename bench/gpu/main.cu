@@ -195,6 +195,7 @@ void add_blocks(const std::string& name, shape size) {
   }
   quantizers.emplace_back("fp4 min_error", quantize(fp4::recipe::min_error, scale_layout::row_major, form::plain));
   if constexpr (Scheme::has_tensor_scale && std::is_same_v<T, bf16>) {
+    quantizers.emplace_back("fp4 vllm", quantize(fp4::recipe::vllm, scale_layout::row_major, form::plain));
     quantizers = with_peers(size, quantizers, [=](auto library) {
       return [=](index_t at) {
         peer::quantize<decltype(library)>

@@ -16,6 +16,18 @@ extern "C" __global__ void requantize(fp4::nvfp4_const_view in, fp4::block<fp4::
   if (low < high && high != 0.5f) out[blockIdx.x] = fp4::warp::shuffle_xor(fp4::block_quantizer<fp4::mxfp4>()(values), 1);
   fp4::atomic_store(firsts[blockIdx.x], fp4::trunc(fp4::cast<fp4::float4_e2m1fn>(values[0], fp4::toward_zero)));
 }
+
+extern "C" __global__ void multiply(fp4::nvfp4_const_view w, fp4::view<const fp4::bfloat16, 2> x, fp4::view<float, 2> y) {
+  using mma = fp4::warp::mma<fp4::nvfp4, fp4::bfloat16>;
+  mma::sums sums;
+  mma::multiply(sums, mma::load_a(w, 0, 0), mma::load_b(x, 0, 0));
+  mma::store(sums, y, 0, 0, w.tensor_scale().multiplier());
+}
+
+extern "C" __global__ void copy_tile(fp4::view<const float, 2> in, fp4::view<float, 2> out) {
+  __shared__ fp4::warp::stage<float, 16> stage;
+  fp4::warp::tile<float, 16>(out, 0, 0, 32, stage).store(fp4::warp::tile<const float, 16>(in, 0, 0, 32, stage).load());
+}
 )";
 
 int main() {

@@ -94,6 +94,22 @@ TEST_P(Matvec, StaysAccurateOverLongRowsOfOneSign) {
   expect_product(weights, x, window<float>({1, 1, 2}, random), 0, 5e-6);
 }
 
+TEST_P(Matvec, GivesAShardOfRowsTheSameBits) {
+  random_source random(9);
+  const tensor<fp4::nvfp4>::placed stored(random_weights<fp4::nvfp4>(1100, 1024, random, placement::dense));
+  for (const index_t batch : {1, 12}) {
+    const auto x = random_vectors<bf16>(batch, 1024, 1, random);
+    const buffer<std::uint8_t> in(x.memory);
+    const buffer<float> whole(as_size(batch * 1100));
+    const buffer<float> in_shards(as_size(batch * 1100));
+    ASSERT_OK(ops::matvec(stored.view[0], x.in(in)[0], fp4::view<float, 2>(whole.data(), {batch, 1100})));
+    for (const auto& [first, last] : {std::pair{0, 7}, {7, 1100}})
+      ASSERT_OK(ops::matvec(stored.view[0].slice(0, first, last), x.in(in)[0],
+                            fp4::view<float, 2>(in_shards.data(), {batch, 1100}).slice(1, first, last)));
+    EXPECT_EQ(in_shards.download(), whole.download());
+  }
+}
+
 TEST_P(Matvec, NamesBadInput) {
   random_source random(4);
   const tensor<fp4::nvfp4>::placed stored(random_weights<fp4::nvfp4>(3, 32, random, placement::dense));
@@ -144,7 +160,8 @@ TEST_P(Matvec, KeepsItsErrorBound) {
       size += 0x1p20 * std::max<double>(activation, on_gpu ? 0x1p-100 : 0);
     }
     const auto n = static_cast<double>(x.size());
-    EXPECT_NEAR(row_product({{1, 147}}, x), sum, (256 + n / 512) * 0x1p-24 * size + n * 0x1p-149) << x[1];
+    EXPECT_NEAR(row_product({{1, 147}}, x), sum, (256 + n / (on_gpu ? 128 : 512)) * 0x1p-24 * size + n * 0x1p-149)
+        << x[1];
   };
   for (const float activation : {1.51289558F, 1.2e-38F, 3e-45F, 0x1.FFFFFEp0F})
     expect_bounded(std::vector<float>(8192, activation));

@@ -224,7 +224,7 @@ template <int Groups, bool Plain, class Job>
 FP4_KERNEL(cta_threads, Groups > 2 ? 1 : 2)
 multiply_band(const Job job) {
   constexpr int warp_rows = shape_for(Groups).height * fragment_rows;
-  const int band_rows = warp_rows * cta_warps >> job.plan.side_bits;
+  const int band_rows = job.plan.band_rows;
   if constexpr (target::has_bfloat16) {
     multiply_on_tensor_cores<shape_for(Groups), Plain>(
         job, job.band() * band_rows + (warp_in_cta() >> job.plan.side_bits) * warp_rows);
@@ -258,10 +258,13 @@ status launch_matvec(const Weights& weights, const view<const In, 2>& in, const 
   if (const status asked = status_of(count_multiprocessors(multiprocessors)); !asked.ok()) return asked;
   const i64 skipped = smaller(static_cast<i64>(-address_of(spare.const_data_ptr()) % sizeof(float)), spare.size());
   auto* const partial_results = reinterpret_cast<float*>(spare.mutable_data_ptr() + skipped);
+  // The order of the sums follows from the plan. For stored weights alone it must not depend on a shard's rows.
+  const i64 planned_rows = is_prepacked<Weights> || !spare.empty() ? weights.rows() : 64 * multiprocessors;
   const matvec_plan plan =
-      plan_matvec({weights.rows(), weights.cols(), in.extent(0), terms_of<In, typename job::operand>,
+      plan_matvec({planned_rows, weights.cols(), in.extent(0), terms_of<In, typename job::operand>,
                    plain && packed ? max_groups : 1, multiprocessors, (spare.size() - skipped) / size_of<float>});
-  if (plan.bands > max_grid_ctas) return status::failure("too many rows for one launch; slice the weights");
+  const i64 bands = divide_up(weights.rows(), plan.band_rows);
+  if (bands > max_grid_ctas) return status::failure("too many rows for one launch; slice the weights");
 
   auto kernel = multiply_band<1, true, job>;
   if constexpr (!is_prepacked<Weights>) kernel = plain ? kernel : multiply_band<1, false, job>;
@@ -272,7 +275,7 @@ status launch_matvec(const Weights& weights, const view<const In, 2>& in, const 
   const status launched = for_matrices(divide_up(in.extent(0), plan.vectors), [&](i64 begin, i64 end) {
     const i64 first = begin * plan.vectors;
     const i64 last = smaller(end * plan.vectors, in.extent(0));
-    return launch(kernel, {plan.bands * plan.parts, end - begin}, stream,
+    return launch(kernel, {bands * plan.parts, end - begin}, stream,
                   {weights, in.slice(0, first, last), out.slice(0, first, last), plan, partial_results});
   });
   if (!launched.ok() || plan.parts == 1) return launched;

@@ -41,11 +41,11 @@ struct matvec_plan {
   int side_bits;  ///< 2^this warps work side by side on the same rows.
   int parts;      ///< The CTAs that share out the columns of a band, if there is a workspace.
   i64 part_cols;
-  i64 bands;
+  int band_rows;
 };
 
 struct matvec_size {
-  i64 rows;
+  i64 rows;  ///< Those to plan for. A plan is right for any number.
   i64 cols;
   i64 batch;
   int terms;  ///< Of one vector.
@@ -65,7 +65,8 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
     for (int side_bits = 0; 1 << side_bits <= cta_warps; ++side_bits) {
       const int slabs = vectors * size.terms * shape.width << side_bits;
       if (slabs > max_slabs) break;
-      const i64 bands = divide_up(size.rows, shape.height * fragment_rows * cta_warps >> side_bits);
+      const int band_rows = shape.height * fragment_rows * cta_warps >> side_bits;
+      const i64 bands = divide_up(size.rows, band_rows);
       const int step_cols = shape.width * fragment_cols << side_bits;
       const i64 steps = divide_up(size.cols, step_cols);
       const auto consider = [&](i64 wanted_parts) {
@@ -77,7 +78,7 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
         const i64 cycles = part_steps * step_cycles + ctas * (300 + 100 * groups) + (parts > 1 ? 4000 : 0);
         if (least_cycles != 0 && cycles >= least_cycles) return;
         least_cycles = cycles;
-        best = {shape.groups, vectors, side_bits, static_cast<int>(parts), part_steps * step_cols, bands};
+        best = {shape.groups, vectors, side_bits, static_cast<int>(parts), part_steps * step_cols, band_rows};
       };
       consider(1);
       const i64 most_parts = smaller(steps, size.spare_sums / (size.rows * size.batch));
