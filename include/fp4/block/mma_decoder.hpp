@@ -68,6 +68,8 @@ class mma_decoder {
   static constexpr bool to_half = detail::is_same<format, e5m10>;
 
  public:
+  using wide_scale = detail::conditional_t<to_half, float16, float>;
+
   /// An e4m3 scale can also make up for the tiny bits, but only so far, or `T` could not hold the largest one.
   static constexpr float factor =
       Scheme::has_tensor_scale ? detail::two_to(format::max_exponent - e4m3fn::max_exponent - shortfall) : 1.0F;
@@ -78,7 +80,7 @@ class mma_decoder {
   FP4_HOST_DEVICE constexpr mma_decoder(Scheme::scale_type scale, [[maybe_unused]] float gain) noexcept {
     using namespace detail;
     if constexpr (Scheme::has_tensor_scale) {
-      *this = mma_decoder(cast<float16>(scale), gain);
+      *this = mma_decoder(cast<wide_scale>(scale), gain);
     } else if constexpr (to_half) {
       // Half has less range than a scale's products do, so a first, exact step takes a part of it.
       const bool large = bits_of(scale) > e8m0fnu::bias;
@@ -93,8 +95,8 @@ class mma_decoder {
     }
   }
 
-  /// From an e4m3 scale that was cast to half, which is cheaper for two at once.
-  FP4_HOST_DEVICE constexpr mma_decoder(float16 scale, [[maybe_unused]] float gain) noexcept
+  /// From an e4m3 scale that was cast to `wide_scale`, which is cheaper for two at once.
+  FP4_HOST_DEVICE constexpr mma_decoder(wide_scale scale, [[maybe_unused]] float gain) noexcept
     requires Scheme::has_tensor_scale
   {
     using namespace detail;
@@ -103,8 +105,8 @@ class mma_decoder {
           half_pair(scale), both_halves(power_of_two<format>(format::max_exponent - e4m3fn::max_exponent)));
       for_plain_[0] = multiply_pairs<format>(half_pair(scale), both_halves(recode<format, e8m23>(bits_of(factor))));
     } else {
-      for_placed_[0] = bfloat_pair(times(cast<float>(scale), factor * two_to(shortfall) * gain));
-      for_plain_[0] = bfloat_pair(times(cast<float>(scale), factor * gain));
+      for_placed_[0] = bfloat_pair(times(scale, factor * two_to(shortfall) * gain));
+      for_plain_[0] = bfloat_pair(times(scale, factor * gain));
     }
   }
 

@@ -207,8 +207,8 @@ bool dot_rows(tag, const weight_row* rows, i64 row_count, i64 scale_step, const 
     for (i64 k = 0; k * size < count; ++k) {
       const auto codes = load_partial<vec<code, size>>(row.codes + bytes_of<code>(k * size), count - k * size);
       const auto scale = from_bits<typename Scheme::scale_type>(row.scale(k, scale_step));
-      sum += dot_block(codes, scale, unit_tensor_scale(),
-                       load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size));
+      sum += times(dot_codes(codes, load<vec<float, size>>(panels + i % Batch * panel_pitch + k * size)),
+                   unit_of(scale, unit_tensor_scale()));
     }
     totals[i] = static_cast<float>(sum);
     finite &= is_finite<e8m23>(exact_bits(totals[i]));

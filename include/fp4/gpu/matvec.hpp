@@ -30,29 +30,25 @@ class sum_scaling {
       e8m23::bias - static_cast<int>(bits_of(mma_decoder<Scheme, Operand>::factor) >> e8m23::mantissa_bits);
 
  public:
-  FP4_DEVICE explicit sum_scaling(tensor_scale global) noexcept : global_(unit_of(float8_e4m3fn(1), global)) {
-    if constexpr (Scheme::has_tensor_scale && is_same<Operand, bfloat16>)
-      shift_ =
-          smaller(larger(e8m23::bias - static_cast<int>(bits_of(global_) >> e8m23::mantissa_bits), least_shift), 100);
-  }
+  FP4_DEVICE explicit sum_scaling(tensor_scale global) noexcept
+      : global_(Scheme::has_tensor_scale ? unit_of(float8_e4m3fn(1), global) : 1) {}
 
-  [[nodiscard]] FP4_DEVICE float gain() const noexcept { return two_to(least_shift - shift_); }
+  [[nodiscard]] FP4_DEVICE float gain() const noexcept { return two_to(least_shift - shift()); }
 
-  [[nodiscard]] FP4_DEVICE float result_of(float sum) const noexcept {
-    if constexpr (!Scheme::has_tensor_scale) return sum;
-    return global_ < 1 ? times(sum, times(global_, two_to(shift_))) : times(times(sum, global_), two_to(shift_));
+  /// What a sum is multiplied by, in turn.
+  [[nodiscard]] FP4_DEVICE array<float, 2> factors() const noexcept {
+    if (global_ < 1) return {{times(global_, two_to(shift())), 1}};
+    return {{global_, two_to(shift())}};
   }
 
  private:
-  float global_;
-  int shift_ = least_shift;
-};
+  [[nodiscard]] FP4_DEVICE int shift() const noexcept {
+    if constexpr (!Scheme::has_tensor_scale || is_same<Operand, float16>) return least_shift;
+    return smaller(larger(e8m23::bias - static_cast<int>(bits_of(global_) >> e8m23::mantissa_bits), least_shift), 100);
+  }
 
-template <class Out>
-FP4_DEVICE void write_result(const view<Out, 2>& out, i64 vector, i64 row, float result) noexcept {
-  using lane = lane_t<format_of<Out>>;
-  (start_of<lane>(out) + (vector * out.stride(0) + row * out.stride(1))).write(cast<lane>(result));
-}
+  float global_;
+};
 
 /// A CTA's share of a product.
 template <class Weights, class In, class Out>
@@ -68,37 +64,46 @@ struct matvec_job {
 
   // clang-format off
   [[nodiscard]] FP4_DEVICE i64 part() const noexcept { return cta_in_grid() % static_cast<u32>(plan.parts); }
-  [[nodiscard]] FP4_DEVICE i64 band() const noexcept { return cta_in_grid() / static_cast<u32>(plan.parts); }
+  [[nodiscard]] FP4_DEVICE i64 top() const noexcept { return i64{cta_in_grid() / static_cast<u32>(plan.parts)} * plan.band_rows; }
+  [[nodiscard]] FP4_DEVICE i64 top_of_warp(warp_shape shape) const noexcept { return top() + (warp_in_cta() >> plan.side_bits) * shape.height * fragment_rows; }
   [[nodiscard]] FP4_DEVICE i64 first_col() const noexcept { return part() * plan.part_cols; }
   [[nodiscard]] FP4_DEVICE i64 end_col() const noexcept { return smaller(first_col() + plan.part_cols, weights.cols()); }
   [[nodiscard]] FP4_DEVICE i64 first_vector() const noexcept { return i64{grid_row()} * plan.vectors; }
   [[nodiscard]] FP4_DEVICE int vectors() const noexcept { return static_cast<int>(smaller<i64>(in.extent(0) - first_vector(), plan.vectors)); }
   // clang-format on
 
-  FP4_DEVICE void write(i64 vector, i64 row, float result) const noexcept {
-    if (plan.parts == 1) return write_result(out, vector, row, result);
-    partial_results[(part() * out.extent(0) + vector) * out.extent(1) + row] = result;
+  /// Writes `result(v)` to a row, for the vectors of the pass from `first` on that lie `step` apart.
+  template <class Result>
+  FP4_DEVICE void write(i64 row, int first, int step, Result result) const noexcept {
+    const auto write_to = [&]<class T>(place<T> start, i64 vector_stride) {
+      place<T> at = start + (first_vector() + first) * vector_stride;
+      FP4_KEEP_LOOP
+      for (int v = first; v < vectors(); v += step, at = at + step * vector_stride) at.write(cast<T>(result(v)));
+    };
+    if (plan.parts == 1) return write_to(start_of<lane_t<format_of<Out>>>(out) + row * out.stride(1), out.stride(0));
+    write_to(place<float>{reinterpret_cast<u8*>(partial_results + part() * out.size() + row), 0}, out.extent(1));
   }
 };
 
 /// For a GPU without bfloat16: a warp for each row, in float.
 template <class Job>
-FP4_DEVICE void multiply_by_rows(const Job& job, i64 top, int rows) noexcept {
+FP4_DEVICE void multiply_by_rows(const Job& job) noexcept {
   constexpr int size = Job::scheme::block_size;
   const tensor_scale global = job.weights.tensor_scale();
-  for (i64 row = top + warp_in_cta(); row < smaller(top + rows, job.weights.rows()); row += cta_warps) {
-    for (i64 vector = job.first_vector(); vector < job.first_vector() + job.vectors(); ++vector) {
+  for (i64 row = job.top() + warp_in_cta(); row < smaller(job.top() + job.plan.band_rows, job.weights.rows());
+       row += cta_warps) {
+    for (int vector = 0; vector < job.vectors(); ++vector) {
       float sum = 0;
       for (i64 col = job.first_col() + lane_in_warp() * size; col < job.end_col(); col += warp_lanes * size) {
         const auto w = dequantize_block<float>(job.weights.load_block(row, col / size), global);
-        const auto x = cast<vec<float, size>>(load_from_matrix<size>(job.in, vector, col));
+        const auto x = cast<vec<float, size>>(load_from_matrix<size>(job.in, job.first_vector() + vector, col));
         float block_sum = 0;
         FP4_UNROLL
         for (int i = 0; i < size; ++i) block_sum += w[i] * x[i];
         sum += block_sum;
       }
       for (int distance = warp_lanes / 2; distance > 0; distance /= 2) sum += warp::shuffle_xor(sum, distance);
-      if (lane_in_warp() == 0) job.write(vector, row, sum);
+      if (lane_in_warp() == 0) job.write(row, vector, job.vectors(), [&](int) { return sum; });
     }
   }
 }
@@ -149,8 +154,8 @@ template <warp_shape Shape>
 using cta_sums = float[cta_warps][8 * Shape.groups][fragment_rows + 4];
 
 /// Adds up the warps that worked side by side and each vector's terms, in a fixed order, and writes the results.
-template <warp_shape Shape, int Terms, class Job, class Scaling>
-FP4_DEVICE void write_sums(const Job& job, const warp_sums<Shape>& sums, i64 top, const Scaling& scaling,
+template <warp_shape Shape, int Terms, class Job>
+FP4_DEVICE void write_sums(const Job& job, const warp_sums<Shape>& sums, i64 top, const array<float, 2>& factors,
                            cta_sums<Shape>& shared) noexcept {
   const int side = 1 << job.plan.side_bits;
   const auto row = static_cast<int>(thread_in_cta()) % fragment_rows;
@@ -165,23 +170,26 @@ FP4_DEVICE void write_sums(const Job& job, const warp_sums<Shape>& sums, i64 top
           sums[down][i / 4][i % 4];
     sync_cta();
     const i64 own_row = top + down * fragment_rows + row;
-    FP4_KEEP_LOOP
-    for (int v = team & (2 * side - 1); v < job.vectors() && own_row < job.weights.rows(); v += 2 * side) {
-      float sum = 0;
-      FP4_UNROLL
-      for (int term = Terms - 1; term >= 0; --term) {
-        FP4_KEEP_LOOP
-        for (int warp = first_warp; warp < first_warp + side; ++warp) sum += shared[warp][v * Terms + term][row];
-      }
-      job.write(job.first_vector() + v, own_row, scaling.result_of(sum));
-    }
+    if (own_row >= job.weights.rows()) continue;
+    job.write(own_row, team & (2 * side - 1), 2 * side, [&](int v) {
+      const auto of_warp = [&](int warp) {
+        float sum = shared[warp][v * Terms + Terms - 1][row];
+        FP4_UNROLL
+        for (int term = Terms - 2; term >= 0; --term) sum += shared[warp][v * Terms + term][row];
+        return sum;
+      };
+      float sum = of_warp(first_warp);
+      FP4_KEEP_LOOP
+      for (int warp = first_warp + 1; warp < first_warp + side; ++warp) sum += of_warp(warp);
+      return times(times(sum, factors[0]), factors[1]);
+    });
   }
 }
 
 /// While the warps multiply one step, the next one's weights are on their way to registers, and its activations to the
 /// other half of shared memory.
 template <warp_shape Shape, bool Plain, class Weights, class In, class Out>
-FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job, i64 top) noexcept {
+FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job) noexcept {
   using operand = matvec_job<Weights, In, Out>::operand;
   constexpr int terms = terms_of<In, operand>;
   FP4_SHARED union alignas(16) {
@@ -193,18 +201,20 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job
   const int step_bits = floor_log2(Shape.width * fragment_cols) + job.plan.side_bits;
   const int steps = steps_inside(job.first_col(), job.end_col(), step_bits);
 
-  weight_reader<Weights, Shape, Plain> weights(job.weights, top, job.first_col() + across * fragment_cols,
-                                               job.end_col(), step_bits);
+  weight_reader<Weights, Shape, Plain> weights(job.weights, job.top_of_warp(Shape),
+                                               job.first_col() + across * fragment_cols, job.end_col(), step_bits);
   weights.fetch(0);
   activation_stager<In, operand> activations(job.in, job.first_vector(), job.vectors(), job.first_col(), step_bits);
   activations.stage(shared.slabs[0], 0);
-  const sum_scaling<typename Weights::scheme, operand> scaling(job.weights.tensor_scale());
+  using scaling = sum_scaling<typename Weights::scheme, operand>;
 
   // Terms beyond `count` are never written out, so they may be read from any slab.
   const int term = Shape.groups == 1 ? smaller(row_in_fragment(), count - 1) : row_in_fragment();
   const u8* const own = keep_in_register(shared.slabs[0][across * count + term].part_of_lane());
 
   warp_sums<Shape> sums{};
+  const float gain = scaling(job.weights.tensor_scale()).gain();
+
   for (int step = 0; step < steps; ++step) {
     const auto stored = weights.take();
     if constexpr (Plain) weights.fetch(step + 1);
@@ -214,22 +224,20 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job
       activations.stage(shared.slabs[~step & 1], step + 1);
       if constexpr (!Plain) weights.fetch(step + 1);  // this late, since it takes twice the registers
     }
-    multiply_step<Shape, operand>(sums, stored, scaling.gain(), own + (step & 1) * sizeof shared.slabs[0], count);
+    multiply_step<Shape, operand>(sums, stored, gain, own + (step & 1) * sizeof shared.slabs[0], count);
   }
   finish_copies();
-  write_sums<Shape, terms>(job, sums, top, scaling, shared.sums);
+  write_sums<Shape, terms>(job, sums, job.top_of_warp(Shape), scaling(job.weights.tensor_scale()).factors(),
+                           shared.sums);
 }
 
 template <int Groups, bool Plain, class Job>
 FP4_KERNEL(cta_threads, Groups > 2 ? 1 : 2)
 multiply_band(const Job job) {
-  constexpr int warp_rows = shape_for(Groups).height * fragment_rows;
-  const int band_rows = job.plan.band_rows;
   if constexpr (target::has_bfloat16) {
-    multiply_on_tensor_cores<shape_for(Groups), Plain>(
-        job, job.band() * band_rows + (warp_in_cta() >> job.plan.side_bits) * warp_rows);
+    multiply_on_tensor_cores<shape_for(Groups), Plain>(job);
   } else {
-    multiply_by_rows(job, job.band() * band_rows, band_rows);
+    multiply_by_rows(job);
   }
 }
 
@@ -240,7 +248,8 @@ add_parts(const float* partial_results, int parts, const view<Out, 2> out) {
   if (i >= out.size()) return;
   float sum = 0;
   for (int part = 0; part < parts; ++part) sum += partial_results[part * out.size() + i];
-  write_result(out, i / out.extent(1), i % out.extent(1), sum);
+  using lane = lane_t<format_of<Out>>;
+  matrix_of<lane>(out).at(i / out.extent(1), i % out.extent(1)).write(cast<lane>(sum));
 }
 
 template <class Weights>

@@ -75,7 +75,7 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
         const i64 ctas = divide_up(bands * passes * parts, size.multiprocessors);
         // One CTA alone cannot hide the latency of memory, and parts take a second launch.
         const i64 step_cycles = larger<i64>(ctas * (700 + 120 * groups + 4 * slabs), 1400);
-        const i64 cycles = part_steps * step_cycles + ctas * (300 + 100 * groups) + (parts > 1 ? 4000 : 0);
+        const i64 cycles = part_steps * step_cycles + ctas * (700 + 100 * groups) + (parts > 1 ? 4000 : 0);
         if (least_cycles != 0 && cycles >= least_cycles) return;
         least_cycles = cycles;
         best = {shape.groups, vectors, side_bits, static_cast<int>(parts), part_steps * step_cols, band_rows};

@@ -46,12 +46,12 @@ class weight_reader {
       : stride_(Plain ? 1 : weights.qdata().stride(1)),
         group_step_(tile_of(weights.layout()).group_step()),
         step_bits_(step_bits),
-        col_(left + col_in_fragment()),
-        cols_(right) {
-    const i64 col = col_;
+        left_(left),
+        cols_(weights.cols()) {
+    const i64 col = left + col_in_fragment();
     FP4_UNROLL
     for (int across = 0; across < Shape.width; ++across)
-      steps_[across] = steps_inside(col + across * fragment_cols, cols_, step_bits);
+      steps_[across] = steps_inside(col + across * fragment_cols, right, step_bits);
     const i64 block = col / scheme::block_size;
     to_second_scale_ =
         (weights.grid().first_block + block) % scale_group == scale_group - 1 ? group_step_ - (scale_group - 1) : 1;
@@ -64,10 +64,10 @@ class weight_reader {
   }
 
   FP4_DEVICE void fetch(int step) noexcept {
-    const i64 col = col_ + (i64{step} << step_bits_);
+    const i64 col = left_ + (i64{step} << step_bits_) + col_in_fragment();
     FP4_UNROLL
     for (int across = 0; across < Shape.width; ++across) {
-      const bool inside = step < steps_[across];
+      const bool inside = Plain ? step < steps_[across] : col + across * fragment_cols < cols_;
       FP4_UNROLL
       for (int r = 0; r < rows; ++r) {
         const u8* const scale = scales_[r] + across * scales_per_lane * group_step_;
@@ -130,7 +130,7 @@ class weight_reader {
   i64 stride_;
   int group_step_;
   int step_bits_;
-  i64 col_;
+  i64 left_;
   i64 cols_;
   array<int, Shape.width> steps_;
   int to_second_scale_;

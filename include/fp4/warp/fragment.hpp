@@ -98,7 +98,8 @@ class prepacked_fragment {
 /// The values times the decoder's `factor`, and times any `gain` that it takes.
 template <class Operand, class Scheme, class Codes>
 FP4_DEVICE operand_row decode_row(const stored_row<Scheme, Codes>& row, float gain = 1) noexcept {
-  using scale = conditional_t<Scheme::has_tensor_scale, float16, typename Scheme::scale_type>;
+  using scale = conditional_t<Scheme::has_tensor_scale, typename mma_decoder<Scheme, Operand>::wide_scale,
+                              typename Scheme::scale_type>;
   const auto scales = cast<vec<scale, lane_cols / Scheme::block_size>>(row.scales);
   constexpr int per_block = Scheme::block_size / 8;
   array<vec<Operand, 8>, lane_cols / 8> values;
