@@ -16,7 +16,7 @@
 //   swap_nibble_order   16 bytes of codes between our order and GGUF's
 #pragma once
 
-#include "fp4/block/dequantize.hpp"
+#include "fp4/block/dot.hpp"
 #include "fp4/cpu/caches.hpp"
 #include "fp4/view/operations.hpp"
 #include "fp4/view/scale_layout.hpp"
