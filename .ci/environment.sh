@@ -34,7 +34,7 @@ host_tests() {
   local folder=build/$1 compiler=$2
   shift 2
   cmake -S . -B "$folder" -DCMAKE_CXX_COMPILER="$compiler" -DFP4_BUILD_TESTS=ON -DFP4_ALL_TESTS=ON \
-    -DFP4_WITH_CUDA=OFF
+    -DFP4_WITH_CUDA=OFF \
     -DFP4_WARNINGS_AS_ERRORS=ON -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=/usr/src/googletest -DBUILD_GMOCK=OFF \
     --no-warn-unused-cli "$@"
   cmake --build "$folder" --target host_tests -j 2

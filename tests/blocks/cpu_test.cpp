@@ -1,6 +1,5 @@
 // Block-scaled tensors on the CPU: the shared tests, accuracy, single blocks and the owning types.
 #include "blocks/block_tests.hpp"
-#include "blocks/register_tests.hpp"
 
 namespace {
 

@@ -132,8 +132,10 @@ struct ptx : ptx_cvt {
   }
   // clang-format on
 
-  /// `a`, which nvcc can no longer see as half of a 64-bit value; it would take bytes out of that with 64-bit shifts.
+  /// `a`, of which nvcc forgets where it came from. It then neither works it out again, nor takes bytes out of it with
+  /// 64-bit shifts.
   FP4_PTX(u32, "=r", opaque, (u32 a), "mov.b32 %0, %1;", "r"(a))
+  FP4_PTX(i64, "=l", opaque, (i64 a), "mov.b64 %0, %1;", "l"(a))
 
   /// `constant`, in a register. ptxas would copy a known constant into a fresh register before each `prmt`; no lane
   /// is above lane 31, so the top bit of this mask is always 0, which ptxas cannot see.

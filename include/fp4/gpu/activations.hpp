@@ -43,18 +43,18 @@ struct slab {
   }
 };
 
-/// Fills slabs with some vectors, in steps of `2^step_bits` columns. The terms of a step's first 128 columns come
+/// Fills slabs with some vectors, a step at a time. The terms of a step's first 128 columns come
 /// first. All threads of the CTA take part, and the slabs are ready after `finish_copies` and a barrier.
-template <class In, class Operand>
+template <class In, class Operand, class Ops = ptx>
 class activation_stager {
   static constexpr int terms = terms_of<In, Operand>;
 
  public:
   /// A team of threads has a chunk each of one vector, and then of further ones.
-  FP4_DEVICE activation_stager(const view<const In, 2>& in, i64 first_vector, int vectors, i64 first_col,
-                               int step_bits) noexcept
-      : first_col_(first_col), cols_(in.extent(1)), stride_(in.stride(1)), step_bits_(step_bits) {
-    const int team_bits = step_bits - 3;
+  FP4_DEVICE activation_stager(const view<const In, 2>& in, i64 first_vector, int vectors,
+                               const step_range& steps) noexcept
+      : cols_(in.extent(1)), stride_(in.stride(1)), step_bits_(steps.bits) {
+    const int team_bits = steps.bits - 3;
     const auto member = static_cast<int>(thread_in_cta()) & ((1 << team_bits) - 1);
     const auto own_vector = static_cast<int>(thread_in_cta()) >> team_bits;
     const int teams = cta_threads >> team_bits;
@@ -62,43 +62,41 @@ class activation_stager {
     const int in_slab = slab::place_of(member % slab::chunks) * size_of<chunk<widest_chunk>>;
     begin_ = (first_slab + own_vector * terms) * size_of<slab> + in_slab;
     end_ = (first_slab + vectors * terms) * size_of<slab>;
-    slab_step_ = teams * terms * size_of<slab>;
-    vector_step_ = teams * in.stride(0) * size_of<In>;
-    const i64 col = first_col + 8 * member;
+    // The compiler would work these two out again in every step.
+    slab_step_ = static_cast<int>(Ops::opaque(static_cast<u32>(teams * terms * size_of<slab>)));
+    vector_step_ = Ops::opaque(teams * in.stride(0) * size_of<In>);
+    const i64 col = steps.col_of(steps.first) + 8 * member;
     next_ = (start_of<const In>(in) + ((first_vector + own_vector) * in.stride(0) + col * stride_)).bytes;
     const bool copies = terms == 1 && stride_ == 1 &&
                         (address_of(next_) | static_cast<u64>(vectors > teams ? vector_step_ : 0)) % 16 == 0;
-    steps_to_copy_ = copies ? steps_inside(col + 7, cols_, step_bits) : 0;
+    steps_to_copy_ = copies ? steps.end_for(8 * member + 7, cols_) : 0;
   }
 
   /// Call it for each step in turn.
-  FP4_DEVICE void stage(slab* slabs, int step) noexcept {
-    auto* const bytes = reinterpret_cast<u8*>(slabs);
+  FP4_DEVICE void stage(u8* slabs, int step) noexcept {
     const u8* source = next_;
     next_ += (stride_ << step_bits_) * size_of<In>;
     if (terms == 1 && step < steps_to_copy_) {
       FP4_KEEP_LOOP
-      for (int at = begin_; at < end_; at += slab_step_, source += vector_step_) start_copy(bytes + at, source);
+      for (int at = begin_; at < end_; at += slab_step_, source += vector_step_) start_copy(slabs + at, source);
       return;
     }
-    const i64 col =
-        first_col_ + (i64{step} << step_bits_) + (8 * static_cast<int>(thread_in_cta()) & ((1 << step_bits_) - 1));
+    const i64 col = (i64{step} << step_bits_) + (8 * static_cast<int>(thread_in_cta()) & ((1 << step_bits_) - 1));
     FP4_KEEP_LOOP
     for (int at = begin_; at < end_; at += slab_step_, source += vector_step_) {
       const vec<In, 8> values = load_from_row<8>(place<const In>{source, 0} + -col * stride_, col, cols_, stride_);
       if constexpr (terms == 1) {
-        store_aligned(bytes + at, values);
+        store_aligned(slabs + at, values);
       } else {
         auto rest = cast<vec<float, 8>>(values);
         FP4_UNROLL
         for (int term = 0; term < terms; ++term)
-          store_aligned(bytes + at + term * size_of<slab>, split_off_term(rest, term == 0));
+          store_aligned(slabs + at + term * size_of<slab>, split_off_term(rest, term == 0));
       }
     }
   }
 
  private:
-  i64 first_col_;
   i64 cols_;
   i64 stride_;
   int step_bits_;
@@ -109,7 +107,7 @@ class activation_stager {
   i64 vector_step_;
 
   const u8* next_;
-  int steps_to_copy_;  ///< Those in which the hardware can copy the thread's chunks as they are.
+  int steps_to_copy_;  ///< The end of those in which the hardware can copy the thread's chunks as they are.
 };
 
 }  // namespace

@@ -63,22 +63,26 @@ struct matvec_job {
   float* partial_results;  ///< By part, vector and row, if there are several parts.
 
   // clang-format off
-  [[nodiscard]] FP4_DEVICE i64 part() const noexcept { return cta_in_grid() % static_cast<u32>(plan.parts); }
+  [[nodiscard]] FP4_DEVICE int part() const noexcept { return static_cast<int>(cta_in_grid() % static_cast<u32>(plan.parts)); }
   [[nodiscard]] FP4_DEVICE i64 top() const noexcept { return i64{cta_in_grid() / static_cast<u32>(plan.parts)} * plan.band_rows; }
   [[nodiscard]] FP4_DEVICE i64 top_of_warp(warp_shape shape) const noexcept { return top() + (warp_in_cta() >> plan.side_bits) * shape.height * fragment_rows; }
-  [[nodiscard]] FP4_DEVICE i64 first_col() const noexcept { return part() * plan.part_cols; }
-  [[nodiscard]] FP4_DEVICE i64 end_col() const noexcept { return smaller(first_col() + plan.part_cols, weights.cols()); }
   [[nodiscard]] FP4_DEVICE i64 first_vector() const noexcept { return i64{grid_row()} * plan.vectors; }
   [[nodiscard]] FP4_DEVICE int vectors() const noexcept { return static_cast<int>(smaller<i64>(in.extent(0) - first_vector(), plan.vectors)); }
   // clang-format on
+
+  [[nodiscard]] FP4_DEVICE step_range steps() const noexcept {
+    const step_range whole{part() * plan.part_steps, (part() + 1) * plan.part_steps, plan.step_bits};
+    return {whole.first, whole.end_for(0, weights.cols()), whole.bits};
+  }
 
   /// Writes `result(v)` to a row, for the vectors of the pass from `first` on that lie `step` apart.
   template <class Result>
   FP4_DEVICE void write(i64 row, int first, int step, Result result) const noexcept {
     const auto write_to = [&]<class T>(place<T> start, i64 vector_stride) {
       place<T> at = start + (first_vector() + first) * vector_stride;
+      const i64 distance = step * vector_stride;
       FP4_KEEP_LOOP
-      for (int v = first; v < vectors(); v += step, at = at + step * vector_stride) at.write(cast<T>(result(v)));
+      for (int v = first, end = vectors(); v < end; v += step, at = at + distance) at.write(cast<T>(result(v)));
     };
     if (plan.parts == 1) return write_to(start_of<lane_t<format_of<Out>>>(out) + row * out.stride(1), out.stride(0));
     write_to(place<float>{reinterpret_cast<u8*>(partial_results + part() * out.size() + row), 0}, out.extent(1));
@@ -90,11 +94,13 @@ template <class Job>
 FP4_DEVICE void multiply_by_rows(const Job& job) noexcept {
   constexpr int size = Job::scheme::block_size;
   const tensor_scale global = job.weights.tensor_scale();
+  const step_range steps = job.steps();
+  const i64 end = smaller(steps.col_of(steps.end), job.weights.cols());
   for (i64 row = job.top() + warp_in_cta(); row < smaller(job.top() + job.plan.band_rows, job.weights.rows());
        row += cta_warps) {
     for (int vector = 0; vector < job.vectors(); ++vector) {
       float sum = 0;
-      for (i64 col = job.first_col() + lane_in_warp() * size; col < job.end_col(); col += warp_lanes * size) {
+      for (i64 col = steps.col_of(steps.first) + lane_in_warp() * size; col < end; col += warp_lanes * size) {
         const auto w = dequantize_block<float>(job.weights.load_block(row, col / size), global);
         const auto x = cast<vec<float, size>>(load_from_matrix<size>(job.in, job.first_vector() + vector, col));
         float block_sum = 0;
@@ -160,18 +166,20 @@ FP4_DEVICE void write_sums(const Job& job, const warp_sums<Shape>& sums, i64 top
   const int side = 1 << job.plan.side_bits;
   const auto row = static_cast<int>(thread_in_cta()) % fragment_rows;
   const auto team = static_cast<int>(thread_in_cta()) / fragment_rows;
-  const int first_warp = warp_in_cta() & -side;
+  const int own_warp = warp_in_cta();
+  const int own_term = lane_in_warp() % 4 * 2;
+  const int own_row = row_in_fragment();
+  const int first_warp = own_warp & -side;
   FP4_UNROLL
   for (int down = 0; down < Shape.height; ++down) {
     sync_cta();
     FP4_UNROLL
     for (int i = 0; i < 4 * Shape.groups; ++i)
-      shared[warp_in_cta()][i / 4 * 8 + lane_in_warp() % 4 * 2 + i % 2][row_in_fragment() + i / 2 % 2 * 8] =
-          sums[down][i / 4][i % 4];
+      shared[own_warp][i / 4 * 8 + i % 2 + own_term][own_row + i / 2 % 2 * 8] = sums[down][i / 4][i % 4];
     sync_cta();
-    const i64 own_row = top + down * fragment_rows + row;
-    if (own_row >= job.weights.rows()) continue;
-    job.write(own_row, team & (2 * side - 1), 2 * side, [&](int v) {
+    const i64 written = top + down * fragment_rows + row;
+    if (written >= job.weights.rows()) continue;
+    job.write(written, team & (2 * side - 1), 2 * side, [&](int v) {
       const auto of_warp = [&](int warp) {
         float sum = shared[warp][v * Terms + Terms - 1][row];
         FP4_UNROLL
@@ -198,14 +206,12 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job
   } shared;
   const int count = job.vectors() * terms;
   const int across = (warp_in_cta() & ((1 << job.plan.side_bits) - 1)) * Shape.width;
-  const int step_bits = floor_log2(Shape.width * fragment_cols) + job.plan.side_bits;
-  const int steps = steps_inside(job.first_col(), job.end_col(), step_bits);
+  const step_range steps = job.steps();
 
-  weight_reader<Weights, Shape, Plain> weights(job.weights, job.top_of_warp(Shape),
-                                               job.first_col() + across * fragment_cols, job.end_col(), step_bits);
-  weights.fetch(0);
-  activation_stager<In, operand> activations(job.in, job.first_vector(), job.vectors(), job.first_col(), step_bits);
-  activations.stage(shared.slabs[0], 0);
+  weight_reader<Weights, Shape, Plain> weights(job.weights, job.top_of_warp(Shape), across * fragment_cols, steps);
+  weights.fetch(steps.first);
+  activation_stager<In, operand> activations(job.in, job.first_vector(), job.vectors(), steps);
+  activations.stage(reinterpret_cast<u8*>(shared.slabs), steps.first);
   using scaling = sum_scaling<typename Weights::scheme, operand>;
 
   // Terms beyond `count` are never written out, so they may be read from any slab.
@@ -215,16 +221,17 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out>& job
   warp_sums<Shape> sums{};
   const float gain = scaling(job.weights.tensor_scale()).gain();
 
-  for (int step = 0; step < steps; ++step) {
+  constexpr int half = sizeof shared.slabs[0];
+  for (int step = steps.first + 1, in_use = 0; step <= steps.end; ++step, in_use ^= half) {
     const auto stored = weights.take();
-    if constexpr (Plain) weights.fetch(step + 1);
+    if constexpr (Plain) weights.fetch(step);
     finish_copies();
     sync_cta();
-    if (step + 1 < steps) {
-      activations.stage(shared.slabs[~step & 1], step + 1);
-      if constexpr (!Plain) weights.fetch(step + 1);  // this late, since it takes twice the registers
+    if (step < steps.end) {
+      activations.stage(reinterpret_cast<u8*>(shared.slabs) + (in_use ^ half), step);
+      if constexpr (!Plain) weights.fetch(step);  // this late, since it takes twice the registers
     }
-    multiply_step<Shape, operand>(sums, stored, gain, own + (step & 1) * sizeof shared.slabs[0], count);
+    multiply_step<Shape, operand>(sums, stored, gain, own + in_use, count);
   }
   finish_copies();
   write_sums<Shape, terms>(job, sums, job.top_of_warp(Shape), scaling(job.weights.tensor_scale()).factors(),
@@ -263,6 +270,7 @@ status launch_matvec(const Weights& weights, const view<const In, 2>& in, const 
   constexpr bool packed = is_fp4<element_t<typename Weights::scheme>>;
   bool plain = true;
   if constexpr (!is_prepacked<Weights>) plain = has_plain_chunks<typename Weights::scheme>(weights);
+  if (weights.cols() > i64{1} << 36) return status::failure("too many columns for one launch; slice the weights");
   int multiprocessors = 0;
   if (const status asked = status_of(count_multiprocessors(multiprocessors)); !asked.ok()) return asked;
   const i64 skipped = smaller(static_cast<i64>(-address_of(spare.const_data_ptr()) % sizeof(float)), spare.size());

@@ -30,17 +30,27 @@ FP4_HOST_DEVICE constexpr warp_shape shape_for(int groups) noexcept {
 /// Shared memory holds a step of activations as "slabs" of 128 columns of one term, and at most this many.
 inline constexpr int max_slabs = 64;
 
-/// The steps in which a column that starts at `col` is still inside the matrix.
-FP4_DEVICE int steps_inside(i64 col, i64 cols, int step_bits) noexcept {
-  return static_cast<int>(smaller<i64>((cols - col + (1 << step_bits) - 1) >> step_bits, max_grid_ctas));
-}
+/// The steps that a CTA takes. Step i starts at column `i << bits`.
+struct step_range {
+  int first;
+  int end;
+  int bits;
+
+  [[nodiscard]] FP4_DEVICE i64 col_of(int step) const noexcept { return i64{step} << bits; }
+
+  /// The end of those in which the column that lies `offset` into the step is one of `cols`.
+  [[nodiscard]] FP4_DEVICE int end_for(int offset, i64 cols) const noexcept {
+    return smaller(static_cast<int>((cols - offset + (1 << bits) - 1) >> bits), end);
+  }
+};
 
 struct matvec_plan {
   int groups;     ///< Of the warps' shape.
   int vectors;    ///< In a pass.
   int side_bits;  ///< 2^this warps work side by side on the same rows.
   int parts;      ///< The CTAs that share out the columns of a band, if there is a workspace.
-  i64 part_cols;
+  int part_steps;
+  int step_bits;
   int band_rows;
 };
 
@@ -78,7 +88,8 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
         const i64 cycles = part_steps * step_cycles + ctas * (700 + 100 * groups) + (parts > 1 ? 4000 : 0);
         if (least_cycles != 0 && cycles >= least_cycles) return;
         least_cycles = cycles;
-        best = {shape.groups, vectors, side_bits, static_cast<int>(parts), part_steps * step_cols, band_rows};
+        best = {shape.groups,          vectors,  side_bits, static_cast<int>(parts), static_cast<int>(part_steps),
+                floor_log2(step_cols), band_rows};
       };
       consider(1);
       const i64 most_parts = smaller(steps, size.spare_sums / (size.rows * size.batch));

@@ -1,8 +1,8 @@
 // How a warp of matvec loads its fragments of weights, a step ahead of their use.
 //
-// A reader starts at a row and a column, and goes on to column `right` in steps of `2^step_bits`. `fetch(i)` starts the
-// loads of step i, for each i in turn, and `take` waits for them. Weights outside the matrix are finite, unless their
-// row has a NaN or is outside it too.
+// A reader has the rows from `top` on, and in each step the columns from `offset` on. `fetch(i)` starts the loads of
+// step i, for each i in turn, and `take` waits for them. Weights outside the matrix are finite, unless their row has a
+// NaN or is outside it too.
 #pragma once
 
 #include "fp4/gpu/matvec_plan.hpp"
@@ -42,41 +42,45 @@ class weight_reader {
  public:
   using fragments = stored_fragments<scheme, vec<code, 8>, Shape>;
 
-  FP4_DEVICE weight_reader(const Weights& weights, i64 top, i64 left, i64 right, int step_bits) noexcept
+  FP4_DEVICE weight_reader(const Weights& weights, i64 top, int offset, const step_range& steps) noexcept
       : stride_(Plain ? 1 : weights.qdata().stride(1)),
+        row_stride_(weights.qdata().stride(0)),
         group_step_(tile_of(weights.layout()).group_step()),
-        step_bits_(step_bits),
-        left_(left),
+        step_bits_(steps.bits),
+        offset_(offset + col_in_fragment()),
         cols_(weights.cols()) {
-    const i64 col = left + col_in_fragment();
+    const i64 col = steps.col_of(steps.first) + offset_;
     FP4_UNROLL
     for (int across = 0; across < Shape.width; ++across)
-      steps_[across] = steps_inside(col + across * fragment_cols, right, step_bits);
+      ends_[across] = steps.end_for(offset_ + across * fragment_cols, cols_);
+    const i64 first_row = top + row_in_fragment();
+    rows_left_ = static_cast<int>(smaller<i64>(weights.rows() - first_row, 8 * rows));
+    codes_ = start_of<const code>(weights.qdata()) + (first_row * row_stride_ + col * stride_);
     const i64 block = col / scheme::block_size;
     to_second_scale_ =
         (weights.grid().first_block + block) % scale_group == scale_group - 1 ? group_step_ - (scale_group - 1) : 1;
     FP4_UNROLL
     for (int r = 0; r < rows; ++r) {
-      const i64 own = smaller(top + row_in_fragment() + 8 * r, weights.rows() - 1);
-      codes_[r] = start_of<const code>(weights.qdata()) + (own * weights.qdata().stride(0) + col * stride_);
+      const i64 own = smaller(first_row + 8 * r, weights.rows() - 1);
       scales_[r] = reinterpret_cast<const u8*>(&weights.grid()(own, block));
     }
   }
 
   FP4_DEVICE void fetch(int step) noexcept {
-    const i64 col = left_ + (i64{step} << step_bits_) + col_in_fragment();
+    const i64 col = (i64{step} << step_bits_) + offset_;
     FP4_UNROLL
     for (int across = 0; across < Shape.width; ++across) {
-      const bool inside = Plain ? step < steps_[across] : col + across * fragment_cols < cols_;
+      const bool inside = Plain ? step < ends_[across] : col + across * fragment_cols < cols_;
       FP4_UNROLL
       for (int r = 0; r < rows; ++r) {
         const u8* const scale = scales_[r] + across * scales_per_lane * group_step_;
-        const u8* const codes = codes_[r].bytes + bytes_of<code>(across * fragment_cols);
+        const u8* const codes = codes_of(r).bytes + bytes_of<code>(across * fragment_cols);
+        const bool has_codes = inside && 8 * r < rows_left_;
         loaded& next = next_[r][across];
         next = {};
         if constexpr (Plain) {
-          if constexpr (is_fp4<code>) next.codes = reinterpret<decltype(row::codes)>(stream_in(codes, inside));
-          if (!is_fp4<code> && inside) next.codes = load_aligned<decltype(row::codes)>(codes);
+          if constexpr (is_fp4<code>) next.codes = reinterpret<decltype(row::codes)>(stream_in(codes, has_codes));
+          if (!is_fp4<code> && has_codes) next.codes = load_aligned<decltype(row::codes)>(codes);
           if (inside) next.scales = *reinterpret_cast<const scale_bits*>(scale);
         } else if (inside) {
           next.scales = *scale;
@@ -89,14 +93,15 @@ class weight_reader {
     for (int r = 0; r < rows; ++r) {
       if constexpr (!Plain) {
         // A stride of 0 keeps the address, which already is that of `col`.
-        const auto first = row_position<const code>::in_row(codes_[r], col, cols_, 0);
+        const bool exists = 8 * r < rows_left_;
+        const auto first = row_position<const code>::in_row(codes_of(r), exists ? col : 0, exists ? cols_ : 0, 0);
         FP4_UNROLL
         for (int i = 0; i < pieces; ++i)
           any_codes_[r][i] = {first.ahead(i * chunk_lanes<code>, stride_), fragment_cols, stride_};
       }
-      codes_[r].bytes += bytes_of<code>(1 << step_bits_) * stride_;
       scales_[r] += (1 << step_bits_) / (scheme::block_size * scale_group) * group_step_;
     }
+    codes_.bytes += bytes_of<code>(1 << step_bits_) * stride_;
   }
 
   /// Pieces are joined only here, so that `fetch` waits for no load.
@@ -121,6 +126,10 @@ class weight_reader {
   }
 
  private:
+  [[nodiscard]] FP4_DEVICE place<const code> codes_of(int r) const noexcept {
+    return {codes_.bytes + bytes_of<code>(8 * r) * row_stride_, codes_.nibble};
+  }
+
   struct loaded {
     decltype(row::codes) codes;
     u32 scales;
@@ -128,13 +137,15 @@ class weight_reader {
   };
 
   i64 stride_;
+  i64 row_stride_;
   int group_step_;
   int step_bits_;
-  i64 left_;
+  int offset_;
   i64 cols_;
-  array<int, Shape.width> steps_;
+  array<int, Shape.width> ends_;
   int to_second_scale_;
-  array<place<const code>, rows> codes_;
+  int rows_left_;
+  place<const code> codes_;
   array<const u8*, rows> scales_;
   array<array<loaded, Shape.width>, rows> next_;
   array<array<fetched<code, chunk_lanes<code>, Shape.width>, pieces>, rows> any_codes_;
@@ -145,16 +156,18 @@ class weight_reader<prepacked_view<Scheme, T>, Shape, true> {
  public:
   using fragments = stored_fragments<Scheme, mma_codes<T>, Shape>;
 
-  FP4_DEVICE weight_reader(const prepacked_view<Scheme, T>& weights, i64 top, i64 left, i64 right,
-                           int step_bits) noexcept
-      : step_bytes_((1 << step_bits) / fragment_cols * fragment_bytes<Scheme>::all) {
+  FP4_DEVICE weight_reader(const prepacked_view<Scheme, T>& weights, i64 top, int offset,
+                           const step_range& steps) noexcept
+      : step_bytes_((1 << steps.bits) / fragment_cols * fragment_bytes<Scheme>::all) {
     FP4_UNROLL
     for (int across = 0; across < Shape.width; ++across)
-      steps_[across] = steps_inside(left + across * fragment_cols, right, step_bits);
+      ends_[across] = steps.end_for(offset + across * fragment_cols, weights.cols());
     FP4_UNROLL
     for (int down = 0; down < Shape.height; ++down)
-      addresses_[down] = fragment::address::of(
-          weights.fragment_at(smaller(top + down * fragment_rows, weights.rows() - 1), left), lane_in_warp());
+      addresses_[down] =
+          fragment::address::of(weights.fragment_at(smaller(top + down * fragment_rows, weights.rows() - 1),
+                                                    steps.col_of(steps.first) + offset),
+                                lane_in_warp());
   }
 
   FP4_DEVICE void fetch(int step) noexcept {
@@ -163,7 +176,7 @@ class weight_reader<prepacked_view<Scheme, T>, Shape, true> {
       FP4_UNROLL
       for (int down = 0; down < Shape.height; ++down)
         next_[down * Shape.width + across] = {addresses_[down].after(across * fragment_bytes<Scheme>::all),
-                                              step < steps_[across]};
+                                              step < ends_[across]};
     }
     FP4_UNROLL
     for (auto& at : addresses_.items) at = at.after(step_bytes_);
@@ -180,7 +193,7 @@ class weight_reader<prepacked_view<Scheme, T>, Shape, true> {
   using fragment = prepacked_fragment<Scheme>;
 
   int step_bytes_;
-  array<int, Shape.width> steps_;
+  array<int, Shape.width> ends_;
   array<typename fragment::address, Shape.height> addresses_;
   array<fragment, Shape.height * Shape.width> next_;
 };
