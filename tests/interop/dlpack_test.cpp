@@ -38,6 +38,42 @@ TEST_F(Dlpack, ReadsPyTorchsPairs) {
   EXPECT_EQ(bits(pairs(0, 1)), 0x65U);
 }
 
+TEST_F(Dlpack, ReadsTheBytesOfEveryIntegerType) {
+  fp4::view<const e4m3, 2> scales;
+  for (const std::uint8_t code : {kDLInt, kDLUInt}) {
+    for (const std::uint8_t width : std::array<std::uint8_t, 4>{8, 16, 32, 64}) {
+      tensor.dtype = {code, width, 1};
+      shape = {1, 64 / width};
+      ASSERT_OK(fp4::from_dlpack(managed, q));
+      ASSERT_OK(fp4::from_dlpack(managed, scales));
+      ASSERT_TRUE(q.extents() == fp4::dims<2>(1, 16) && scales.extents() == fp4::dims<2>(1, 8));
+      EXPECT_TRUE(q(0, 0) == f4(0.5) && q(0, 7) == f4(-0.5) && q(0, 14) == f4(2) && bits(scales(0, 3)) == 0x97);
+    }
+  }
+  tensor.dtype = {kDLInt, 16, 1};
+  tensor.strides = strides.data();
+  shape = {2, 1};
+  strides = {3, 1};
+  ASSERT_OK(fp4::from_dlpack(managed, q));
+  EXPECT_TRUE(q.extents() == fp4::dims<2>(2, 4) && q(1, 0) == f4(1.5) && q(1, 2) == f4(2));
+  shape = {2, 2};
+  strides = {1, 2};
+  EXPECT_FAILURE("contiguous along the last", fp4::from_dlpack(managed, scales));
+}
+
+TEST_F(Dlpack, TakesOnlyIntegersAsStorageAndOnlyForCodesAndScales) {
+  shape = {1, 1};
+  for (const DLDataType dtype : {DLDataType{kDLInt, 4, 1}, {kDLUInt, 24, 1}, {kDLUInt, 8, 2}, {kDLBool, 8, 1}}) {
+    tensor.dtype = dtype;
+    EXPECT_FAILURE("dtype", fp4::from_dlpack(managed, q));
+  }
+  tensor.dtype = {kDLInt, 32, 1};
+  fp4::view<const std::uint8_t, 2> codes;
+  fp4::view<const float, 2> floats;
+  EXPECT_FAILURE("dtype", fp4::from_dlpack(managed, codes));
+  EXPECT_FAILURE("dtype", fp4::from_dlpack(managed, floats));
+}
+
 TEST_F(Dlpack, ReadsPaddedCodesOnlyAsBytes) {
   managed.flags = DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
   EXPECT_FAILURE("one FP4 code per byte", fp4::from_dlpack(managed, q));

@@ -50,6 +50,63 @@ TEST(Torch, HonoursStridesAndTheHalvedLastDimension) {
   EXPECT_TRUE(at::equal(contiguous.view(at::kByte), storage.slice(1, 1, 3).t()));
 }
 
+TEST(Torch, ViewsTheBytesOfEveryIntegerType) {
+  const at::Tensor bytes_2d = at::arange(96, at::kByte).reshape({3, 32});
+  for (const auto dtype :
+       {at::kByte, at::kChar, at::kShort, at::kUInt16, at::kInt, at::kUInt32, at::kLong, at::kUInt64}) {
+    SCOPED_TRACE(dtype);
+    const at::Tensor words = bytes_2d.slice(1, 8, 24).view(dtype);
+    const auto codes = fp4::from_torch<const f4, 2>(words);
+    const auto pairs = fp4::from_torch<const f4x2, 2>(words);
+    const auto scales = fp4::from_torch<const e4m3, 2>(words);
+    ASSERT_TRUE(codes.extents() == fp4::dims<2>(3, 32) && pairs.extents() == fp4::dims<2>(3, 16) &&
+                scales.extents() == fp4::dims<2>(3, 16));
+    for (unsigned row = 0; row < 3; ++row) {
+      for (unsigned col = 0; col < 16; ++col) {
+        const unsigned byte = 32 * row + 8 + col;
+        EXPECT_EQ(bits(codes(row, 2 * col)), byte % 16);
+        EXPECT_EQ(bits(codes(row, 2 * col + 1)), byte / 16);
+        EXPECT_EQ(bits(pairs(row, col)), byte);
+        EXPECT_EQ(bits(scales(row, col)), byte);
+      }
+    }
+  }
+}
+
+TEST(Torch, WritesIntoIntegersFromTheLowestBits) {
+  const at::Tensor words = at::zeros({2, 1}, at::kInt);
+  const auto codes = fp4::from_torch<f4, 2>(words);
+  codes(0, 0) = f4(0.5);
+  codes(0, 5) = f4(6);
+  codes(1, 7) = f4(-6);
+  EXPECT_EQ(words[0][0].item<int>(), 0x00700001);
+  EXPECT_EQ(words[1][0].item<int>(), -0x10000000);
+}
+
+TEST(Torch, NeedsWideIntegersToBeContiguous) {
+  using testing::IsSubstring;
+  const at::Tensor words = at::zeros({4, 6}, at::kInt);
+  EXPECT_PRED_FORMAT2(IsSubstring, "each Int holds 8 elements, so the tensor must be contiguous along the last",
+                      error_of([&] { return fp4::from_torch<f4, 2>(words.t()); }));
+  EXPECT_PRED_FORMAT2(IsSubstring, "each Int holds 4 elements",
+                      error_of([&] { return fp4::from_torch<e4m3, 2>(words.slice(1, 0, 6, 2)); }));
+  EXPECT_EQ((fp4::from_torch<e4m3, 2>(words.view(at::kChar).t()).strides()), fp4::dims<2>(1, 24));
+  EXPECT_EQ((fp4::from_torch<f4, 2>(words.slice(1, 0, 0)).extents()), fp4::dims<2>(4, 0));
+}
+
+TEST(Torch, TakesOnlyIntegersAsStorageAndOnlyForCodesAndScales) {
+  using testing::IsSubstring;
+  const at::Tensor words = at::zeros({4}, at::kInt);
+  EXPECT_PRED_FORMAT2(IsSubstring, "expected dtype Byte, but the tensor has Int",
+                      error_of([&] { return fp4::from_torch<std::uint8_t, 1>(words); }));
+  EXPECT_PRED_FORMAT2(IsSubstring, "expected dtype Float, but the tensor has Int",
+                      error_of([&] { return fp4::from_torch<float, 1>(words); }));
+  for (const auto dtype : {at::kBool, at::kFloat, at::kFloat8_e8m0fnu}) {
+    EXPECT_PRED_FORMAT2(IsSubstring, "expected dtype Float8_e4m3fn or an integer one",
+                        error_of([&] { return fp4::from_torch<e4m3, 1>(words.view(dtype)); }));
+  }
+}
+
 TEST(Torch, ReadsWithoutCopyingACopyOnWriteTensor) {
   const at::Tensor original = at::ones({8});
   const at::Tensor lazy = at::_lazy_clone(original);

@@ -36,6 +36,12 @@ inline bool operator==(DLDataType a, DLDataType b) noexcept {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
 
+/// The size of an integer dtype in bytes, and 0 for any other.
+inline int integer_size(DLDataType dtype) noexcept {
+  const bool is_word = dtype.bits == 8 || dtype.bits == 16 || dtype.bits == 32 || dtype.bits == 64;
+  return (dtype.code == kDLInt || dtype.code == kDLUInt) && dtype.lanes == 1 && is_word ? dtype.bits / 8 : 0;
+}
+
 template <class T>
 status check_dlpack_dtype(DLDataType given, bool padded) noexcept {
   const bool single = given == dlpack_dtype<float4_e2m1fn>();
@@ -44,7 +50,7 @@ status check_dlpack_dtype(DLDataType given, bool padded) noexcept {
     return require(single && is_same<T, u8>,
                    "the DLPack tensor has one FP4 code per byte; view it as std::uint8_t and fp4::convert that");
   }
-  const bool raw_bytes = sizeof(T) == 1 && given == dlpack_dtype<u8>();
+  const bool raw_bytes = sizeof(T) == 1 && !is_same<T, u8> && integer_size(given) != 0;
   return require(given == dlpack_dtype<T>() || (is_packed<T> && pairs) || raw_bytes,
                  "the DLPack tensor's dtype is not that of the view");
 }
@@ -72,8 +78,13 @@ status read_dlpack(const DLTensor& tensor, u64 flags, DLDevice device, view<T, R
   dims<Rank> strides = dense_strides(extents);
   for (int d = 0; tensor.strides != nullptr && d < Rank; ++d) strides[d] = tensor.strides[d];
   if (const fault problem = check_shape(extents, strides); problem != fault::none) return describe(problem);
-  if (is_packed<T> && tensor.dtype != dlpack_dtype<float4_e2m1fn>() && !split_pairs(extents, strides)) {
-    return status::failure("FP4 pairs must be contiguous along the last dimension; view them as float4_e2m1fn_x2");
+  const bool has_pairs = is_packed<T> && tensor.dtype != dlpack_dtype<float4_e2m1fn>();
+  const int per_item = (has_pairs ? 2 : 1) * larger(integer_size(tensor.dtype), 1);
+  for (int parts = 1; parts < per_item; parts *= 2) {
+    if (!split_pairs(extents, strides))
+      return status::failure(
+          "items of several elements must be contiguous along the last dimension; view the tensor before transposing "
+          "it, and transpose the view");
   }
 
   void* start = tensor.data == nullptr ? nullptr : static_cast<u8*>(tensor.data) + tensor.byte_offset;
@@ -129,7 +140,8 @@ DLManagedTensorVersioned* export_dlpack(const view<T, Rank>& source, dlpack_form
 }  // namespace detail
 
 /// Points `result` at a tensor's memory, which must lie on `device`. A view of `float4_e2m1fn` takes the packed and the
-/// pairs form, and one-byte types also take `uint8`. The caller still owns the tensor.
+/// pairs form. FP4 and 8-bit floats also take the bytes of any integer dtype, with the last dimension multiplied by the
+/// item size. The caller still owns the tensor.
 template <class T, int Rank>
 status from_dlpack(const DLManagedTensorVersioned& tensor, view<T, Rank>& result,
                    DLDevice device = {kDLCPU, 0}) noexcept {

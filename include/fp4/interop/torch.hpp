@@ -45,6 +45,15 @@ constexpr c10::ScalarType torch_dtype() noexcept {
   return is_same<format, e11m52> ? c10::ScalarType::Double : c10::ScalarType::Byte;
 }
 
+/// The size of an integer dtype in bytes, and 0 for any other.
+constexpr int integer_size(c10::ScalarType dtype) noexcept {
+  using enum c10::ScalarType;
+  if (dtype == Byte || dtype == Char) return 1;
+  if (dtype == UInt16 || dtype == Short) return 2;
+  if (dtype == UInt32 || dtype == Int) return 4;
+  return dtype == UInt64 || dtype == Long ? 8 : 0;
+}
+
 /// The device that PyTorch's kernels would be launched on.
 inline int current_index(const torch::stable::Device& /*device*/) {
   return torch::stable::accelerator::getCurrentDeviceIndex();
@@ -67,8 +76,10 @@ view<T, Rank> view_of_torch(const Tensor& tensor, const Device& device, Fail fai
   check(tensor.defined(), "the tensor is undefined");
   constexpr c10::ScalarType dtype = torch_dtype<remove_const_t<T>>();
   const c10::ScalarType given = tensor.scalar_type();
-  check(given == dtype || (sizeof(T) == 1 && given == c10::ScalarType::Byte), "expected dtype ", dtype,
-        ", but the tensor has ", given);
+  constexpr bool takes_integers = sizeof(T) == 1 && !is_same<const T, const u8>;
+  const int per_item = (is_packed<T> ? 2 : 1) * (given == dtype ? 1 : takes_integers ? integer_size(given) : 0);
+  check(per_item != 0, "expected dtype ", dtype, takes_integers ? " or an integer one" : "", ", but the tensor has ",
+        given);
   if (tensor.dim() != Rank && (Rank != 1 || tensor.dim() != 0)) {
     std::string shape;
     for (const auto extent : tensor.sizes()) shape += (shape.empty() ? "" : ", ") + std::to_string(extent);
@@ -92,10 +103,10 @@ view<T, Rank> view_of_torch(const Tensor& tensor, const Device& device, Fail fai
     extents[d] = tensor.dim() == 0 ? 1 : tensor.size(d);
     strides[d] = tensor.dim() == 0 ? 1 : tensor.stride(d);
   }
-  if constexpr (is_packed<T>) {
-    check(split_pairs(extents, strides),
-          "FP4 pairs must be contiguous along the last dimension; view the tensor before transposing it, and transpose "
-          "the view");
+  for (int parts = 1; parts < per_item; parts *= 2) {
+    check(split_pairs(extents, strides), "each ", given, " holds ", per_item,
+          " elements, so the tensor must be contiguous along the last dimension; view it before transposing it, and "
+          "transpose the view");
   }
   using storage = view<T, Rank>::storage_type;
   if constexpr (is_const<T>) {
@@ -111,7 +122,9 @@ view<T, Rank> view_of_torch(const Tensor& tensor, const Device& device, Fail fai
 ///
 /// - For a const `T` it only reads, so a copy-on-write tensor is not copied.
 /// - For `float4_e2m1fn` it doubles the last dimension, which PyTorch halves. `float4_e2m1fn_x2` keeps PyTorch's shape.
-/// - One-byte types also take `uint8`, as checkpoints store them. `tensor_scale` takes float32 multipliers.
+/// - FP4 and 8-bit floats also take the bytes of any integer dtype, as checkpoints store them. The last dimension is
+///   multiplied by the item size.
+/// - `tensor_scale` takes float32 multipliers.
 /// - `device` is where the tensor must lie: name CUDA for `fp4::gpu` operations and kernels. Without an index that is
 ///   the current device, on which they are launched.
 template <class T, int Rank>
