@@ -10,17 +10,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import extension
 import torch
-import torch.utils.cpp_extension
 from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_amax_to_scale
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
 MODEL = "openai-community/gpt2"
 RECIPES = [
-    *(f"nvfp4.{name}" for name in ("standard", "torchao", "transformer_engine", "min_error")),
+    *(f"nvfp4.{name}" for name in ("standard", "torchao", "transformer_engine", "vllm", "min_error")),
     *(f"mxfp4.{name}" for name in ("standard", "even", "ceil", "rceil", "min_error")),
 ]
 
@@ -58,13 +57,7 @@ def main() -> int:
     parser.add_argument("--save", type=Path, help="also write one layer's weights here as raw float32, for the demo")
     options = parser.parse_args()
     torch.set_grad_enabled(False)
-    torch.utils.cpp_extension.load(
-        "fp4_example",
-        [str(HERE / "extension.cpp")],
-        extra_cflags=["-O2", "-fopenmp"],
-        extra_include_paths=[str(ROOT / "include")],
-        is_python_module=False,
-    )
+    extension.load()
     model = AutoModelForCausalLM.from_pretrained(MODEL).eval()
     layers = [module for module in model.modules() if isinstance(module, Conv1D)]
     # gpt2 stores [in, out], and blocks run along `in`. The output layer shares the embedding's weights.
