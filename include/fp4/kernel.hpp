@@ -5,7 +5,7 @@
 #include "fp4/block/dot.hpp"
 #include "fp4/block/mma_decoder.hpp"
 #include "fp4/core.hpp"
-#include "fp4/view/scaled_view.hpp"
+#include "fp4/view/grouped_view.hpp"
 #include "fp4/warp/mma.hpp"
 #include "fp4/warp/quantize.hpp"
 #include "fp4/warp/tile.hpp"

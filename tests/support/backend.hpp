@@ -35,6 +35,7 @@ using fp4::gpu::find_tensor_scale;
 using fp4::gpu::matvec;
 using fp4::gpu::quantize;
 using fp4::gpu::quantize_with_scale;
+using fp4::gpu::swap_nibbles;
 using fp4::gpu::trunc;
 
 template <bool ByValue, class A, class B>
@@ -87,6 +88,7 @@ using fp4::find_tensor_scale;
 using fp4::matvec;
 using fp4::quantize;
 using fp4::quantize_with_scale;
+using fp4::swap_nibbles;
 using fp4::trunc;
 
 template <bool ByValue, class A, class B>

@@ -38,6 +38,9 @@ FP4_DEVICE void sync_cta() noexcept { __syncthreads(); }
 
 /// Every lane must call it.
 FP4_DEVICE bool holds_for_any_lane(bool condition) noexcept { return __any_sync(whole_warp, condition ? 1 : 0) != 0; }
+/// A bit for each lane. Every lane must call it.
+FP4_DEVICE u32 lanes_where(bool condition) noexcept { return __ballot_sync(whole_warp, condition ? 1 : 0); }
+FP4_DEVICE int count_bits(u32 word) noexcept { return __popc(word); }
 /// For choosing a short way over one that always works. Lanes that chose differently would split their accesses.
 FP4_DEVICE bool holds_for_active_lanes(bool condition) noexcept { return __all_sync(__activemask(), condition ? 1 : 0) != 0; }
 

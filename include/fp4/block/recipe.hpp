@@ -37,6 +37,10 @@ inline constexpr rceil_t rceil{};  ///< The maximum scales to at most the larges
 
 namespace detail {
 
+/// For values that were quantized before. Under e4m3 scales it tries to give the largest of them each code in turn, so
+/// it finds any scale under which they are all exact.
+struct each_code_recipe {};
+
 template <class T>
 concept scale_recipe =
     is_one_of<T, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t,
@@ -44,7 +48,7 @@ concept scale_recipe =
 
 /// Whether a recipe looks at every element of a block, and not only at its amax.
 template <class Recipe>
-inline constexpr bool searches = is_same<Recipe, recipe::min_error_t>;
+inline constexpr bool searches = is_one_of<Recipe, recipe::min_error_t, each_code_recipe>;
 
 /// A block's scale, and the number that its elements are divided or multiplied by before they are rounded. A factor
 /// of zero means that all codes are 0.
@@ -65,7 +69,7 @@ struct scale_rule<Scheme, Recipe> {
   static constexpr float largest_e4m3 = largest_of<e4m3fn>;
   static_assert(
       is_one_of<Recipe, recipe::standard_t, recipe::min_error_t, recipe::torchao_t, recipe::transformer_engine_t,
-                recipe::vllm_t>,
+                recipe::vllm_t, each_code_recipe>,
       "under e4m3 block scales the recipes are fp4::recipe::standard, min_error, torchao, transformer_engine and vllm");
   static constexpr bool is_torchao = is_same<Recipe, recipe::torchao_t>;
   static constexpr bool is_transformer_engine = is_same<Recipe, recipe::transformer_engine_t>;
@@ -75,7 +79,8 @@ struct scale_rule<Scheme, Recipe> {
   static constexpr bool signed_zero = is_torchao || is_vllm;
   /// `min_error` tries the scale below the standard one, and this many above. More gain under 0.1%.
   static constexpr int candidates_above = 6;
-  static constexpr bool tries_below = true;
+  static constexpr bool tries_each_code = is_same<Recipe, each_code_recipe>;
+  static constexpr bool tries_below = !tries_each_code;
   static constexpr float smallest_normal_scale = two_to(e4m3fn::min_exponent);
   static constexpr float smallest_scale = two_to(e4m3fn::min_exponent - e4m3fn::mantissa_bits);
 
@@ -209,6 +214,7 @@ struct scale_rule<Scheme, Recipe> {
   static constexpr bool divides = false;
   static constexpr bool signed_zero = true;
   static constexpr int candidates_above = 1;
+  static constexpr bool tries_each_code = false;
   static constexpr bool tries_below = false;
   static constexpr float smallest_scale = 0x1p-127F;
 
@@ -298,7 +304,10 @@ FP4_HOST_DEVICE constexpr Real search_scale(const Rule& rule, const Real& amax, 
   Real least_error = largest_of<e8m23>;
   Real candidate = standard;
   for (int i = 0; i <= Rule::candidates_above + (Rule::tries_below ? 1 : 0); ++i) {
-    if constexpr (Rule::tries_below) {
+    if constexpr (Rule::tries_each_code) {
+      const auto code = static_cast<u8>(e2m1fn::max_finite - static_cast<u32>(i));
+      candidate = rule.scale_for(amax * over(largest_of<e2m1fn>, bit_cast<float>(decode_e2m1<e8m23>(code))));
+    } else if constexpr (Rule::tries_below) {
       if (i > Rule::candidates_above) candidate = rule.below(standard);
     }
     const Real error = squared_error<typename Rule::format>(magnitudes, unit, rule.unit_for(candidate));

@@ -11,6 +11,11 @@ namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
+inline void raise_to(std::atomic<u32>& largest, u32 other) noexcept {
+  for (u32 seen = largest.load(); seen < other && !largest.compare_exchange_weak(seen, other);) {
+  }
+}
+
 template <class T>
 FP4_NOINLINE float matrix_amax(matrix_ref<const T> matrix) noexcept {
   constexpr i64 capacity = 4096;
@@ -33,8 +38,7 @@ FP4_NOINLINE float matrix_amax(matrix_ref<const T> matrix) noexcept {
                               return finite_amax<T>(set, values.bytes(), area.rows * area.cols, hint);
                             }));
     });
-    for (u32 seen = result.load(); seen < largest && !result.compare_exchange_weak(seen, largest);) {
-    }
+    raise_to(result, largest);
   });
   return cast<float>(from_bits<T>(result.load()));
 }

@@ -1,4 +1,4 @@
-// convert, copy, fill and trunc of arrays on the CPU.
+// convert, copy, fill, trunc and swap_nibbles of arrays on the CPU.
 //
 // No operation on the CPU allocates. Each writes nothing unless its status is ok, and never changes a nibble outside
 // its target, even while another thread writes that nibble.
@@ -188,6 +188,17 @@ static status trunc(const Source& source, Target&& target) noexcept {
   const auto& from = detail::view_of(source);
   const auto& to = detail::view_of(std::forward<Target>(target));
   return detail::apply(detail::check_trunc(from, to), detail::trunc_op{}, from, to);
+}
+
+/// Exchanges the two codes of each byte, for data that has its first code in the high nibble. The target may be the
+/// source itself.
+template <detail::array_operand Source, detail::array_operand Target>
+static status swap_nibbles(const Source& source, Target&& target) noexcept {
+  using namespace detail;
+  return with_bytes_to_swap(view_of(source), view_of(std::forward<Target>(target)),
+                            [](status checked, const auto& from, const auto& to) {
+                              return detail::apply(checked, swap_nibbles_op{}, from, to);
+                            });
 }
 
 }  // namespace FP4_NAMESPACE

@@ -1,6 +1,7 @@
 // matvec on the CPU: block-scaled weights times a vector, or a few.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "fp4/cpu/block_tiles.hpp"
@@ -16,6 +17,14 @@ inline constexpr int8_activations_t int8_activations{};
 namespace detail {
 
 namespace {
+
+/// Vectors that run together, and where their results go. Each is a matrix of one row.
+template <class In, class Out, int Batch>
+struct vector_batch {
+  array<matrix_ref<const In>, Batch> in;
+  array<matrix_ref<Out>, Batch> out;
+  int count;
+};
 
 /// Works through the columns in panels that fit the first-level cache, and the rows in bands whose sums fit the stack.
 template <class Scheme, bool Int8, int Batch>
@@ -36,9 +45,8 @@ class matvec_worker {
  public:
   explicit matvec_worker(const const_tensor_view<Scheme>& weights) noexcept : weights_(weights) {}
 
-  /// `in` and `out` have `Batch` rows at most.
   template <class In, class Out>
-  void multiply(const view<In, 2>& in, const view<Out, 2>& out, i64 first_row, i64 end_row) noexcept {
+  void multiply(const vector_batch<In, Out, Batch>& batch, i64 first_row, i64 end_row) noexcept {
     const auto global = cast<double>(weights_.tensor_scale().multiplier()) / lift;
     const i64 cols = weights_.cols();
     for (i64 top = first_row; top < end_row; top += band_rows) {
@@ -47,19 +55,18 @@ class matvec_worker {
       std::memset(sums_, 0, static_cast<u64>(rows) * sizeof sums_[0]);
       for (i64 left = 0; left < cols; left += panel_cols) {
         const i64 count = smaller(panel_cols, cols - left);
-        if (top == first_row || cols > panel_cols) prepare(in.slice(1, left, left + count));
+        if (top == first_row || cols > panel_cols) prepare(batch.in, batch.count, left, count);
         for (i64 row = 0; row < rows; row += strip_rows)
           add_strip(top + row, smaller(strip_rows, rows - row), left, count, sums_ + row);
       }
-      for (i64 b = 0; b < out.extent(0); ++b) {
-        using lane = lane_t<format_of<Out>>;
-        const place<lane> results = start_of<lane>(out) + (b * out.stride(0) + top * out.stride(1));
-        const i64 step = out.stride(1);
+      for (int b = 0; b < batch.count; ++b) {
+        const place<Out> results = batch.out[b].at(0, top);
+        const i64 step = batch.out[b].col_stride;
         for (i64 row = 0; !all_finite_ && row < rows; ++row) {
-          if (!is_finite<e11m52>(value_key(sums_[row][b]))) resum(in[b], top + row, sums_[row][b]);
+          if (!is_finite<e11m52>(value_key(sums_[row][b]))) resum(batch.in[b], top + row, sums_[row][b]);
         }
         for (i64 row = 0; row < rows; ++row)
-          (results + row * step).write(cast<lane>(static_cast<float>(sums_[row][b] * global)));
+          (results + row * step).write(cast<Out>(static_cast<float>(sums_[row][b] * global)));
       }
     }
   }
@@ -67,18 +74,17 @@ class matvec_worker {
  private:
   /// Sums a row in doubles, unless a NaN or an infinity among the activations is why its `sum` is not finite.
   template <class In>
-  FP4_NOINLINE void resum(const view<In, 1>& in, i64 row, double& sum) noexcept {
-    using lane = lane_t<format_of<In>>;
-    if (in.const_data_ptr() == last_not_finite_) return;
+  FP4_NOINLINE void resum(const matrix_ref<const In>& in, i64 row, double& sum) noexcept {
+    if (in.start.bytes == last_not_finite_) return;
     double exact = 0;
     for (i64 k = 0; k < weights_.blocks_per_row(); ++k) {
       const block<Scheme> stored = weights_.load_block(row, k);
       const auto codes = cast<vec<double, Scheme::block_size>>(stored.codes);
       double block_sum = 0;
-      for (i64 col = k * Scheme::block_size; col < smaller((k + 1) * Scheme::block_size, in.size()); ++col) {
-        const lane x = (start_of<const lane>(in) + col * in.stride(0)).read();
+      for (i64 col = k * Scheme::block_size; col < smaller((k + 1) * Scheme::block_size, in.cols); ++col) {
+        const In x = in.at(0, col).read();
         if (!is_finite<format_of<In>>(bits_of(x))) {
-          last_not_finite_ = in.const_data_ptr();
+          last_not_finite_ = in.start.bytes;
           return;
         }
         block_sum += codes[static_cast<int>(col % Scheme::block_size)] * cast<double>(x);
@@ -91,16 +97,14 @@ class matvec_worker {
 
   /// Out of line, so that its stage is not on the stack while `add_strip` gathers codes.
   template <class In>
-  FP4_NOINLINE void prepare(const view<In, 2>& in) noexcept {
-    using lane = lane_t<format_of<In>>;
-    const i64 count = in.extent(1);
+  FP4_NOINLINE void prepare(const array<matrix_ref<const In>, Batch>& in, int vectors, i64 left, i64 count) noexcept {
     const i64 padded = divide_up(count, panel_granule) * panel_granule;
-    for (i64 b = 0; b < Batch; ++b) {
+    for (int b = 0; b < Batch; ++b) {
       float* panel = panels_[b];
-      const i64 given = b < in.extent(0) ? count : 0;
+      const i64 given = b < vectors ? count : 0;
       if (given != 0) {
-        staged_values<const lane> values(matrix_of<const lane>(in), block_tile<Scheme>{{b, 0, 1, count}, false});
-        dispatch([&](auto set) { widen_run<lane>(set, values.bytes(), panel, count, lift); });
+        staged_values<const In> values(in[b], block_tile<Scheme>{{0, left, 1, count}, false});
+        dispatch([&](auto set) { widen_run<In>(set, values.bytes(), panel, count, lift); });
       }
       std::memset(panel + given, 0, static_cast<u64>(padded - given) * sizeof(float));
       dispatch([&](auto set) { prepare_panel<Scheme, Int8, rows_at_once>(set, panel, count); });
@@ -112,7 +116,7 @@ class matvec_worker {
     const auto codes = matrix_of<const code>(weights_.qdata()).part({top, left, rows, count});
     const i64 first_block = left / Scheme::block_size;
     const scale_tile layout = tile_of(grid.layout);
-    const bool stages_scales = layout.is_padded() && grid.first_block % scale_group != 0;
+    const bool stages_scales = layout.is_padded() ? grid.first_block % scale_group != 0 : grid.block_stride != 1;
 
     // The rows in the order in which they run. The last fills any idle places.
     const i64 spacing = divide_up(rows, rows_at_once);
@@ -166,41 +170,91 @@ class matvec_worker {
 };
 
 /// Out of line, so that only one worker is on the stack at a time.
-template <bool Int8, int Batch, class Scheme, class In, class Out>
-FP4_NOINLINE void multiply_rows(const const_tensor_view<Scheme>& weights, const view<In, 2>& in,
-                                const view<Out, 2>& out, i64 begin, i64 end) noexcept {
-  matvec_worker<Scheme, Int8, Batch>(weights).multiply(in, out, begin, end);
+template <bool Int8, class Scheme, class In, class Out, int Batch>
+FP4_NOINLINE void multiply_rows(const const_tensor_view<Scheme>& weights, const vector_batch<In, Out, Batch>& batch,
+                                i64 begin, i64 end) noexcept {
+  matvec_worker<Scheme, Int8, Batch>(weights).multiply(batch, begin, end);
 }
 
-template <bool Int8, class Scheme, class In, class Out>
-void multiply_batch(const const_tensor_view<Scheme>& weights, const view<In, 2>& in, const view<Out, 2>& out) noexcept {
-  constexpr i64 wide_batch = 4;
-  const i64 batch = in.extent(0);
-  [[maybe_unused]] const default_fpu_modes modes;
-  split_among_threads(weights.rows(), 16, capped_product(weights.qdata().size(), batch), [&](i64 begin, i64 end) {
-    for (i64 b = 0; b < batch;) {
-      // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
-      const i64 next = batch - b >= wide_batch - 1 ? smaller(b + wide_batch, batch) : b + 1;
-      if (next - b == 1) {
-        multiply_rows<Int8, 1, Scheme>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
-      } else {
-        multiply_rows<Int8, wide_batch, Scheme>(weights, in.slice(0, b, next), out.slice(0, b, next), begin, end);
+/// `vector_at(i)` gives each of `count` vectors, as a batch of one.
+template <bool Int8, class Scheme, class In, class Out, class VectorAt>
+void multiply_vectors(const const_tensor_view<Scheme>& weights, i64 count, const VectorAt& vector_at) noexcept {
+  constexpr int wide = 4;
+  split_among_threads(weights.rows(), 16, capped_product(weights.qdata().size(), count), [&](i64 begin, i64 end) {
+    i64 done = 0;
+    // Vectors that run together share the decoding of the weights, which pays even if one of the four is idle.
+    while (count - done >= wide - 1) {
+      vector_batch<In, Out, wide> batch{};
+      for (; batch.count < wide && done < count; ++batch.count) {
+        const vector_batch<In, Out, 1> next = vector_at(done++);
+        batch.in[batch.count] = next.in[0];
+        batch.out[batch.count] = next.out[0];
       }
-      b = next;
+      multiply_rows<Int8, Scheme>(weights, batch, begin, end);
     }
+    for (; done < count; ++done) multiply_rows<Int8, Scheme>(weights, vector_at(done), begin, end);
   });
 }
 
-template <bool Int8, class Scheme, class Element, class In, class Out, int Rank>
-status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view<In, Rank>& in,
-                      const view<Out, Rank>& out) noexcept {
-  static_assert(!Int8 || is_packed<Element>, "int8_activations needs FP4 weights, which 8-bit integers can hold");
+/// The vector that starts `offset` elements into a view.
+template <class Lane, class T, int Rank>
+FP4_INLINE matrix_ref<Lane> vector_in(const view<T, Rank>& side, i64 offset) noexcept {
+  const i64 length = side.extent(Rank - 1);
+  return {start_of<Lane>(side) + (length != 0 ? offset : 0), 1, length, 0, length > 1 ? side.stride(Rank - 1) : 1};
+}
+
+template <bool Int8, class Scheme, class Element, int StackRank, class In, class Out, int Rank>
+status checked_matvec(const scaled_view<Scheme, Element, StackRank>& weights, const view<In, Rank>& in,
+                      const view<Out, Rank>& out, no_option /*routing*/) noexcept {
+  static_assert(StackRank == 2, "matvec takes one matrix; choose it from the stack with [], or pass fp4::routing");
+  using from = lane_t<format_of<In>>;
+  using to = lane_t<format_of<Out>>;
   const status checked = first_failure(check_matvec(weights, in, out), check_tensor_scales(weights.tensor_scales()));
   if (!checked.ok() || out.empty()) return checked;
-  return for_each_batch(view<const In, Rank>(in), out, [&](const auto& vectors, const auto& results) {
-    multiply_batch<Int8, Scheme>(weights, vectors, results);
+  [[maybe_unused]] const default_fpu_modes modes;
+  return for_each_batch(view<const In, Rank>(in), out, [&](const view<const In, 2>& x, const view<Out, 2>& y) {
+    multiply_vectors<Int8, Scheme, from, to>(weights, x.extent(0), [&](i64 i) {
+      return vector_batch<from, to, 1>{
+          {{vector_in<const from>(x, i * x.stride(0))}}, {{vector_in<to>(y, i * y.stride(0))}}, 1};
+    });
     return status{};
   });
+}
+
+template <bool Int8, class Stack, class In, class Out, int Rank, class Index, int IndexRank>
+status checked_matvec(const Stack& weights, const view<In, Rank>& in, const view<Out, Rank>& out,
+                      const routing<Index, IndexRank>& route) noexcept {
+  using from = lane_t<format_of<In>>;
+  using to = lane_t<format_of<Out>>;
+  const status checked =
+      first_failure(check_routed_matvec(weights, in, out, route), check_tensor_scales(weights.tensor_scales()));
+  if (!checked.ok() || out.empty()) return checked;
+  const routed_batch<from, Out> batch(in, out, route);
+  for (i64 i = 0; i < batch.size(); ++i) {
+    if (batch.expert_of(i) < 0 || batch.expert_of(i) >= weights.matrix_count())
+      return status::failure("expert index out of range: it must be that of a matrix of the stack");
+  }
+
+  [[maybe_unused]] const default_fpu_modes modes;
+  constexpr int window = decltype(batch)::window;
+  for (i64 first = 0; first < batch.size(); first += window) {
+    // Sorted by expert, so that each matrix is read once.
+    array<u64, window> keys;
+    const auto count = static_cast<int>(smaller<i64>(batch.size() - first, window));
+    for (int i = 0; i < count; ++i) keys[i] = static_cast<u64>(batch.expert_of(first + i) * window + i);
+    std::sort(keys.items, keys.items + count);
+    for (int begin = 0, end = 0; begin < count; begin = end) {
+      while (end < count && keys[end] / window == keys[begin] / window) ++end;
+      multiply_vectors<Int8, typename Stack::scheme, from, to>(
+          weights[static_cast<i64>(keys[begin] / window)], end - begin, [&](i64 i) {
+            const i64 vector = first + static_cast<i64>(keys[begin + static_cast<int>(i)] % window);
+            return vector_batch<from, to, 1>{{{vector_in<const from>(batch.in, batch.offset_of(vector, batch.in))}},
+                                             {{vector_in<to>(batch.out, batch.offset_of(vector, batch.out))}},
+                                             1};
+          });
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -210,13 +264,18 @@ status checked_matvec(const scaled_view<Scheme, Element, 2>& weights, const view
 /// vectors, or batches of them in any leading dimensions. A NaN block makes its row's result NaN.
 ///
 /// The option `int8_activations` first rounds each block of `in` to multiples of 1/127 of its largest magnitude.
+/// With the option `routing`, the weights are a stack, and each vector goes to the matrix that its index names.
 template <detail::tensor_operand Weights, detail::array_operand In, detail::array_operand Result, class... Options>
 static FP4_INLINE status matvec(const Weights& weights, const In& in, Result&& result,
-                                const Options&... /*options*/) noexcept {
+                                const Options&... options) noexcept {
   using namespace detail;
   constexpr bool int8 = is_one_of<int8_activations_t, Options...>;
-  static_assert(sizeof...(Options) == (int8 ? 1 : 0), "the only option of matvec is fp4::int8_activations");
-  return checked_matvec<int8>(tensor_of(weights), view_of(in), view_of(std::forward<Result>(result)));
+  static_assert(sizeof...(Options) == (int8 ? 1 : 0) + count_of_kind<option_kind::routing, Options...>,
+                "the options of matvec are fp4::int8_activations and fp4::routing");
+  static_assert(!int8 || is_packed<element_t<typename Weights::scheme>>,
+                "int8_activations needs FP4 weights, which 8-bit integers can hold");
+  return checked_matvec<int8>(tensor_of(weights), view_of(in), view_of(std::forward<Result>(result)),
+                              find_option<option_kind::routing>(no_option{}, options...));
 }
 
 }  // namespace FP4_NAMESPACE

@@ -35,6 +35,12 @@ FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, B
       copy_pieces(plain, bytes_step, stored, grid_step);
     }
   };
+  if (grid.block_stride != 1 || grid.sharing_bits != 0) {
+    for (i64 row = 0; row < blocks.rows; ++row)
+      copy(row, 0, grid.block_stride, 1, grid.block_stride == 1 ? 1 : blocks.cols,
+           grid.block_stride == 1 ? blocks.cols : 1);
+    return;
+  }
   const scale_tile layout = tile_of(grid.layout);
   // Rows are evenly spaced, but in a tiled layout only for as long as they take successive lines of a tile.
   for (i64 row = 0, rows = 0; row < blocks.rows; row += rows) {
@@ -64,10 +70,7 @@ class staged_scales {
  public:
   /// Without `may_stay`, they go to the stack in any case, and the bytes between the rows are zero.
   FP4_INLINE staged_scales(const scale_grid<Scale>& grid, const tile& blocks, i64 pitch, bool may_stay = true) noexcept
-      : grid_(grid),
-        blocks_(blocks),
-        pitch_(pitch),
-        in_place_(may_stay && !tile_of(grid.layout).is_padded() && (blocks.rows == 1 || grid.pitch == pitch)) {
+      : grid_(grid), blocks_(blocks), pitch_(pitch), in_place_(may_stay && grid.is_run(blocks.rows, pitch)) {
     if constexpr (is_const<Scale>) {
       if (!may_stay) std::memset(stage_.bytes, 0, Capacity);  // a stray NaN would make a SIMD loop take its slow path
       if (!in_place_) copy_scales(grid_, blocks_, stage_.bytes, pitch_);

@@ -43,17 +43,24 @@ struct slab {
   }
 };
 
+/// Where the vectors of a pass lie, if they are not evenly spaced: in bytes from the start of a view whose first stride
+/// is 0.
+struct listed_vectors {
+  const i64* offsets;
+  bool aligned;  ///< Whether all are multiples of 16.
+};
+
 /// Fills slabs with some vectors, a step at a time. The terms of a step's first 128 columns come
 /// first. All threads of the CTA take part, and the slabs are ready after `finish_copies` and a barrier.
-template <class In, class Operand, class Ops = ptx>
+template <class In, class Operand, bool Listed, class Ops = ptx>
 class activation_stager {
   static constexpr int terms = terms_of<In, Operand>;
 
  public:
   /// A team of threads has a chunk each of one vector, and then of further ones.
-  FP4_DEVICE activation_stager(const view<const In, 2>& in, i64 first_vector, int vectors,
-                               const step_range& steps) noexcept
-      : cols_(in.extent(1)), stride_(in.stride(1)), step_bits_(steps.bits) {
+  FP4_DEVICE activation_stager(const view<const In, 2>& in, i64 first_vector, int vectors, const step_range& steps,
+                               listed_vectors list) noexcept
+      : cols_(in.extent(1)), stride_(in.stride(1)), step_bits_(steps.bits), offsets_(list.offsets) {
     const int team_bits = steps.bits - 3;
     const auto member = static_cast<int>(thread_in_cta()) & ((1 << team_bits) - 1);
     const auto own_vector = static_cast<int>(thread_in_cta()) >> team_bits;
@@ -67,23 +74,20 @@ class activation_stager {
     vector_step_ = Ops::opaque(teams * in.stride(0) * size_of<In>);
     const i64 col = steps.col_of(steps.first) + 8 * member;
     next_ = (start_of<const In>(in) + ((first_vector + own_vector) * in.stride(0) + col * stride_)).bytes;
-    const bool copies = terms == 1 && stride_ == 1 &&
+    const bool copies = terms == 1 && stride_ == 1 && (!Listed || list.aligned) &&
                         (address_of(next_) | static_cast<u64>(vectors > teams ? vector_step_ : 0)) % 16 == 0;
     steps_to_copy_ = copies ? steps.end_for(8 * member + 7, cols_) : 0;
   }
 
   /// Call it for each step in turn.
   FP4_DEVICE void stage(u8* slabs, int step) noexcept {
-    const u8* source = next_;
+    const u8* const first = next_;
     next_ += (stride_ << step_bits_) * size_of<In>;
     if (terms == 1 && step < steps_to_copy_) {
-      FP4_KEEP_LOOP
-      for (int at = begin_; at < end_; at += slab_step_, source += vector_step_) start_copy(slabs + at, source);
-      return;
+      return for_each_chunk(first, [&](int at, const u8* source) { start_copy(slabs + at, source); });
     }
     const i64 col = (i64{step} << step_bits_) + (8 * static_cast<int>(thread_in_cta()) & ((1 << step_bits_) - 1));
-    FP4_KEEP_LOOP
-    for (int at = begin_; at < end_; at += slab_step_, source += vector_step_) {
+    for_each_chunk(first, [&](int at, const u8* source) {
       const vec<In, 8> values = load_from_row<8>(place<const In>{source, 0} + -col * stride_, col, cols_, stride_);
       if constexpr (terms == 1) {
         store_aligned(slabs + at, values);
@@ -93,13 +97,24 @@ class activation_stager {
         for (int term = 0; term < terms; ++term)
           store_aligned(slabs + at + term * size_of<slab>, split_off_term(rest, term == 0));
       }
-    }
+    });
   }
 
  private:
+  template <class Visit>
+  FP4_DEVICE void for_each_chunk(const u8* source, Visit visit) const noexcept {
+    const int team_bits = step_bits_ - 3;
+    int vector = static_cast<int>(thread_in_cta()) >> team_bits;
+    FP4_KEEP_LOOP
+    for (int at = begin_; at < end_;
+         at += slab_step_, source += Listed ? 0 : vector_step_, vector += cta_threads >> team_bits)
+      visit(at, Listed ? source + offsets_[vector] : source);
+  }
+
   i64 cols_;
   i64 stride_;
   int step_bits_;
+  const i64* offsets_;
   // A thread's chunks in the slabs, in bytes.
   int begin_;
   int end_;

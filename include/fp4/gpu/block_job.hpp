@@ -52,29 +52,31 @@ struct block_job {
   stack_ref<Value> values;
   stack_ref<Code> codes;
   scale_grid<scale_type> grid;
-  i64 scales_per_matrix;
+  i64 scale_matrix_stride;
   const tensor_scale* globals;
+  bool globals_by_row;  ///< Whether it is a `stack_of_rows`, joined.
   i64 matrix_count;
   i64 rows;
   i64 cols;
 
   /// For a stack that is not empty, of no more matrices than a grid has rows.
   template <class T>
-  block_job(const view<T, 3>& plain, const scaled_view<Scheme, Code, 3>& scaled) noexcept
+  block_job(const view<T, 3>& plain, const scaled_view<Scheme, Code, 3>& scaled, bool joined) noexcept
       : values(plain),
         codes(scaled.qdata()),
         grid(scaled[0].grid()),
-        scales_per_matrix(scaled.shared_scales().size() / scaled.extent(0)),
+        scale_matrix_stride(scaled.strided_scales().stride(0)),
         globals(scaled.tensor_scales().const_data_ptr()),
+        globals_by_row(Scheme::has_tensor_scale && joined),
         matrix_count(scaled.extent(0)),
         rows(scaled.rows()),
         cols(scaled.cols()) {}
 
   [[nodiscard]] i64 blocks_per_row() const noexcept { return block_count<Scheme>(cols); }
-  [[nodiscard]] i64 scales_per_period() const noexcept { return scale_offset(period_rows, 0, grid.pitch, grid.layout); }
+  [[nodiscard]] i64 scales_per_period() const noexcept { return grid.offset_of(period_rows, 0); }
 
   [[nodiscard]] FP4_DEVICE scale_type* scale_at(i64 row, i64 block) const noexcept {
-    return &grid(row, block) + grid_row() * scales_per_matrix;
+    return &grid(row, block) + grid_row() * scale_matrix_stride;
   }
 
   /// The row-major index of an element in the stack.
@@ -88,6 +90,17 @@ struct block_job {
     return stages[warp_in_cta()];
   }
 };
+
+/// Calls `launch_some(values, blocks, first, joined)` with parts of two stacks that fit a grid, from matrix `first` on.
+/// A `stack_of_rows` comes `joined`, as one matrix.
+template <class T, class Scaled, class Launch>
+status for_stacks(const view<T, 3>& values, const Scaled& blocks, Launch launch_some) noexcept {
+  if (stack_of_rows::describes(blocks))
+    return launch_some(values.transpose(0, 1), stack_of_rows::joined(blocks).as_stack(), 0, true);
+  return for_matrices(blocks.extent(0), [&](i64 begin, i64 end) {
+    return launch_some(values.slice(0, begin, end), blocks.slice(0, begin, end), begin, false);
+  });
+}
 
 }  // namespace
 }  // namespace FP4_NAMESPACE::detail

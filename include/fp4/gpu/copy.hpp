@@ -118,6 +118,23 @@ static status copy(const prepacked_view<Scheme, T>& source, const scaled_view<Sc
   return outcome.ok() ? unpack(nibbles::high) : outcome;
 }
 
+template <class Scheme, class Code, class T>
+static status copy(const scaled_view<Scheme, Code, 3>& source, const prepacked_stack_view<Scheme, T>& target,
+                   detail::stream_t stream = nullptr) noexcept {
+  status outcome = detail::check_prepacked_copy(source, target);
+  for (index_t i = 0; outcome.ok() && i < source.matrix_count(); ++i) outcome = gpu::copy(source[i], target[i], stream);
+  return outcome;
+}
+
+template <class Scheme, class T, class Code>
+static status copy(const prepacked_stack_view<Scheme, T>& source, const scaled_view<Scheme, Code, 3>& target,
+                   detail::stream_t stream = nullptr) noexcept {
+  status outcome =
+      detail::first_failure(detail::check_prepacked_copy(target, source), detail::check_scaled_target(target));
+  for (index_t i = 0; outcome.ok() && i < source.matrix_count(); ++i) outcome = gpu::copy(source[i], target[i], stream);
+  return outcome;
+}
+
 }  // namespace gpu
 
 }  // namespace FP4_NAMESPACE

@@ -13,8 +13,9 @@ namespace {
 struct dequantize_tiles {
   template <class Job, class Tiles>
   FP4_DEVICE void operator()(const Job& job, Tiles& tiles) const noexcept {
-    const tensor_scale global = Job::scheme::has_tensor_scale ? job.globals[grid_row()] : unit_tensor_scale();
+    tensor_scale global = Job::scheme::has_tensor_scale ? job.globals[grid_row()] : unit_tensor_scale();
     do {
+      if (Job::scheme::has_tensor_scale && job.globals_by_row) global = job.globals[tiles.row()];
       tiles.store_values(dequantize_block<typename Job::value>(tiles.load_blocks(), global));
       tiles.advance();
     } while (tiles.has_tile());
@@ -32,11 +33,11 @@ static status dequantize(const scaled_view<Scheme, Code, Rank>& source, const vi
                          detail::stream_t stream = nullptr) noexcept {
   using namespace detail;
   if (const status checked = check_dequantize(source, target); !checked.ok() || target.empty()) return checked;
-  return for_matrices(source.as_stack().extent(0), [&](index_t begin, index_t end) {
-    const block_job<Scheme, lane_t<format_of<T>>, const Code> job(with_rank<3>(target).slice(0, begin, end),
-                                                                  source.as_stack().slice(0, begin, end));
-    return launch_block_tiles(job, dequantize_tiles{}, stream);
-  });
+  return for_stacks(
+      with_rank<3>(target), source.as_stack(), [&](const auto& values, const auto& blocks, i64 /*first*/, bool joined) {
+        return launch_block_tiles(block_job<Scheme, lane_t<format_of<T>>, const Code>(values, blocks, joined),
+                                  dequantize_tiles{}, stream);
+      });
 }
 
 }  // namespace gpu

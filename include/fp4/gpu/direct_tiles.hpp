@@ -25,8 +25,8 @@ struct direct_plan {
   explicit direct_plan(const Job& job) noexcept {
     constexpr int size = Job::size;
     const i64 per_row = job.blocks_per_row();
-    const bool one_row = job.values.first.is_dense() && job.codes.first.is_dense() &&
-                         !tile_of(job.grid.layout).is_padded() && (job.rows == 1 || job.grid.pitch == per_row);
+    const bool one_row =
+        job.values.first.is_dense() && job.codes.first.is_dense() && job.grid.is_run(job.rows, per_row);
     // Blocks within a matrix have 32-bit numbers.
     const bool small = larger<i64>(job.rows, one_row ? 1 : period_rows * max_rounds) * per_row <= max_grid_ctas;
     if (!suits<size>(job.values) || !suits<size>(job.codes) || !small) return;
@@ -79,6 +79,7 @@ class direct_tiles {
   [[nodiscard]] FP4_DEVICE bool has_tile() const noexcept { return at_.number < at_.end; }
   [[nodiscard]] FP4_DEVICE static constexpr bool has_values() noexcept { return true; }
   [[nodiscard]] FP4_DEVICE i64 index() const noexcept { return job_.index_at(0, i64{at_.number} * size); }
+  [[nodiscard]] FP4_DEVICE i64 row() const noexcept { return at_.number / static_cast<u32>(job_.cols / size); }
 
   [[nodiscard]] FP4_DEVICE values load_values() noexcept {
     const values result = values_.take();

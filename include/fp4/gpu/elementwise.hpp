@@ -1,4 +1,4 @@
-// convert, copy, fill and trunc of arrays in device memory.
+// convert, copy, fill, trunc and swap_nibbles of arrays in device memory.
 //
 // Launchers do what their namesakes on the CPU do, on a stream. None allocates or synchronizes, so all can be captured
 // in a graph. A status tells of bad arguments, in which case nothing was launched, or of a failed launch.
@@ -145,6 +145,14 @@ template <class From, int Rank>
 static status trunc(const view<From, Rank>& source, const view<float4_e2m1fn, Rank>& target,
                     detail::stream_t stream = nullptr) noexcept {
   return detail::launch_elementwise(detail::check_trunc(source, target), detail::trunc_op{}, source, target, stream);
+}
+
+template <class From, class To, int Rank>
+static status swap_nibbles(const view<From, Rank>& source, const view<To, Rank>& target,
+                           detail::stream_t stream = nullptr) noexcept {
+  return detail::with_bytes_to_swap(source, target, [&](status checked, const auto& from, const auto& to) {
+    return detail::launch_elementwise(checked, detail::swap_nibbles_op{}, from, to, stream);
+  });
 }
 
 }  // namespace gpu

@@ -54,14 +54,17 @@ struct matvec_plan {
   int band_rows;
 };
 
+/// Asks for a plan that is the same for any number of rows.
+inline constexpr i64 any_rows = -1;
+
 struct matvec_size {
   i64 rows;  ///< Those to plan for. A plan is right for any number.
   i64 cols;
   i64 batch;
-  int terms;  ///< Of one vector.
-  int most_groups;
-  int multiprocessors;
-  i64 spare_sums;  ///< The floats that the workspace holds.
+  i64 spare_sums = 0;  ///< The floats that the workspace holds.
+  int terms = 1;       ///< Of one vector.
+  int most_groups = 1;
+  int multiprocessors = 1;
 };
 
 /// The plan whose busiest multiprocessor finishes first, by a rough count of its cycles.

@@ -4,25 +4,14 @@
 // blocks reads it from there, and a last one turns it into the scale.
 #pragma once
 
-#include "fp4/gpu/amax.hpp"
-#include "fp4/gpu/block_tiles.hpp"
+#include "fp4/gpu/quantize_groups.hpp"
+#include "fp4/gpu/requantize.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 namespace FP4_NAMESPACE {
 
 namespace detail {
 namespace {
-
-template <class Scheme, class Recipe>
-FP4_DEVICE block_quantizer<Scheme, Recipe> quantizer_for(const tensor_scale* stored, i64 matrix,
-                                                         bool holds_amax) noexcept {
-  using quantizer = block_quantizer<Scheme, Recipe>;
-  if constexpr (Scheme::has_tensor_scale) {
-    return holds_amax ? quantizer::from_amax(stored[matrix].multiplier()) : quantizer(stored[matrix]);
-  } else {
-    return {};
-  }
-}
 
 template <class Options>
 struct quantize_tiles {
@@ -33,8 +22,11 @@ struct quantize_tiles {
   template <class Job, class Tiles>
   FP4_DEVICE void operator()(const Job& job, Tiles& tiles) const noexcept {
     using scheme = Job::scheme;
-    const auto quantizer = quantizer_for<scheme, typename Options::recipe_type>(job.globals, grid_row(), holds_amax);
+    using recipe_type = Options::recipe_type;
+    auto quantizer = quantizer_for<scheme, recipe_type>(job.globals, grid_row(), holds_amax);
     do {
+      if (scheme::has_tensor_scale && job.globals_by_row)
+        quantizer = quantizer_for<scheme, recipe_type>(job.globals, tiles.row(), holds_amax);
       const auto values = tiles.load_values();
       block<scheme> result{};
       if (tiles.has_values())
@@ -58,25 +50,30 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, Co
   constexpr bool finds_scale = Steps != quantize_steps::blocks && Scheme::has_tensor_scale;
   const status checked = first_failure(last.validity, check_quantize(source, target, finds_scale));
   if (!checked.ok() || (source.empty() && !finds_scale)) return checked;
-  return for_matrices(target.as_stack().extent(0), [&](i64 begin, i64 end) {
-    const view<const T, 3> values = with_rank<3>(source).slice(0, begin, end);
-    const auto blocks = target.as_stack().slice(0, begin, end);
+  const view<const T, 3> stack = with_rank<3>(source);
+  return for_stacks(stack, target.as_stack(), [&](const auto& values, const auto& blocks, i64 first, bool joined) {
     [[maybe_unused]] tensor_scale* const stored = blocks.tensor_scales().mutable_data_ptr();
+    [[maybe_unused]] const i64 count = values.extent(joined ? 1 : 0);
     status launched;
-    if constexpr (finds_scale)
-      launched = launch_amax(values[0], end - begin, values.stride(0), reinterpret_cast<u32*>(stored), last.stream);
+    if constexpr (finds_scale) {
+      auto* const words = reinterpret_cast<u32*>(stored);
+      if constexpr (Rank == 3) {
+        if (joined) launched = launch_row_amax(values[0], each_row{}, words, count, last.stream);
+      }
+      if (!joined) launched = launch_amax(values[0], count, values.stride(0), words, last.stream);
+    }
     if constexpr (Steps != quantize_steps::tensor_scale) {
       if (launched.ok() && !source.empty()) launched = launch_padding<Scheme>(blocks, last.stream);
       if (launched.ok() && !source.empty()) {
         launched =
-            launch_block_tiles(block_job<Scheme, const lane_t<format_of<T>>, Code>(values, blocks),
-                               quantize_tiles<Options>{options, begin * values[0].size(), finds_scale}, last.stream);
+            launch_block_tiles(block_job<Scheme, const lane_t<format_of<T>>, Code>(values, blocks, joined),
+                               quantize_tiles<Options>{options, first * values[0].size(), finds_scale}, last.stream);
       }
     }
     if constexpr (finds_scale) {
       if (launched.ok()) {
-        launched = launch(amax_to_tensor_scale<Scheme, typename Options::recipe_type>,
-                          {divide_up(end - begin, cta_threads)}, last.stream, stored, end - begin);
+        launched = launch(amax_to_tensor_scale<Scheme, typename Options::recipe_type>, {divide_up(count, cta_threads)},
+                          last.stream, stored, count);
       }
     }
     return launched;
@@ -88,19 +85,18 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, Co
 
 namespace gpu {
 
-/// The tensor scale stays in device memory, so finding it needs no synchronization. The options may be followed by a
-/// stream.
-template <class T, class Scheme, class Code, int Rank, class... Options>
-static status quantize(const view<T, Rank>& source, const scaled_view<Scheme, Code, Rank>& target,
-                       Options&&... options) noexcept {
+/// The source is a view of values or a `scaled_view`, and the target a `scaled_view` or a `grouped_view`. The tensor
+/// scale stays in device memory, so finding it needs no synchronization. The options may be followed by a stream.
+template <class Source, class Target, class... Options>
+static status quantize(const Source& source, const Target& target, Options&&... options) noexcept {
   using namespace detail;
   return launch_quantize<quantize_steps::both>(source, target, read_launch_options(options...),
                                                trailing_stream(options...));
 }
 
 /// Only finds and stores the tensor scales, so that shards can then be written with `quantize_with_scale`.
-template <class T, class Scheme, class Code, int Rank>
-static status find_tensor_scale(const view<T, Rank>& source, const scaled_view<Scheme, Code, Rank>& target,
+template <class Source, class Target>
+static status find_tensor_scale(const Source& source, const Target& target,
                                 detail::stream_t stream = nullptr) noexcept {
   using namespace detail;
   return launch_quantize<quantize_steps::tensor_scale>(source, target, read_quantize_options(),
@@ -109,9 +105,8 @@ static status find_tensor_scale(const view<T, Rank>& source, const scaled_view<S
 
 /// The tensor scale cannot be checked without a wait, so one that is zero, negative or not finite marks every block
 /// NaN.
-template <class T, class Scheme, class Code, int Rank, class... Options>
-static status quantize_with_scale(const view<T, Rank>& source, const scaled_view<Scheme, Code, Rank>& target,
-                                  Options&&... options) noexcept {
+template <class Source, class Target, class... Options>
+static status quantize_with_scale(const Source& source, const Target& target, Options&&... options) noexcept {
   using namespace detail;
   return launch_quantize<quantize_steps::blocks>(source, target, read_launch_options(options...),
                                                  trailing_stream(options...));

@@ -95,7 +95,9 @@ class staged_tiles {
   /// The same for all threads that trade with each other.
   [[nodiscard]] FP4_DEVICE bool has_tile() const noexcept { return holds_for_any_lane(rows_left_ > 0); }
   [[nodiscard]] FP4_DEVICE bool has_values() const noexcept { return values_.has_elements(); }
-  [[nodiscard]] FP4_DEVICE i64 index() const noexcept { return index_; }
+  [[nodiscard]] FP4_DEVICE i64 index() const noexcept { return job_.index_at(row_, col_); }
+  /// That of the thread's values, or the last.
+  [[nodiscard]] FP4_DEVICE i64 row() const noexcept { return smaller(row_, job_.rows - 1); }
 
   [[nodiscard]] FP4_DEVICE values load_values() const noexcept { return values_.load(); }
   [[nodiscard]] FP4_DEVICE blocks load_blocks() const noexcept {
@@ -115,7 +117,7 @@ class staged_tiles {
     values_.move_down(period_rows);
     codes_.move_down(period_rows);
     scale_ += plan_.scale_step;
-    index_ += period_rows * job_.cols;
+    row_ += period_rows;
     rows_left_ -= period_rows;
   }
 
@@ -150,7 +152,8 @@ class staged_tiles {
                 Job::own_stage()),
         codes_(job.codes.from_row(codes_row), 0, at.col, plan.teams.bits, Job::own_stage()),
         scale_(job.scale_at(codes_row, static_cast<i64>(static_cast<u64>(at.col) / size) + plan.teams.member())),
-        index_(job.index_at(of_values.row, of_values.col + (plan.by_columns ? 0 : plan.teams.member() * size))),
+        row_(of_values.row),
+        col_(of_values.col + (plan.by_columns ? 0 : plan.teams.member() * size)),
         rows_left_(static_cast<int>(smaller<i64>(job.rows - at.row, period_rows * plan.rounds))),
         follows_(plan.overlap != 0 && at.col != plan.left) {}
 
@@ -163,7 +166,8 @@ class staged_tiles {
   warp::tile<typename Job::value, size> values_;
   warp::tile<typename Job::code, size> codes_;
   Job::scale_type* scale_;
-  i64 index_;
+  i64 row_;
+  i64 col_;
   int rows_left_;
   bool follows_;
 };

@@ -50,6 +50,10 @@ struct team_plan {
     return best;
   }
 
+  static team_plan of_warps(i64 pieces, int pieces_per_lane) noexcept {
+    return {warp_bits, tiles_for(pieces, pieces_per_lane << warp_bits, 0)};
+  }
+
   [[nodiscard]] i64 lanes_per_row() const noexcept { return per_row << bits; }
   [[nodiscard]] i64 ctas_for(i64 rows) const noexcept { return divide_up(rows * per_row, cta_threads >> bits); }
 

@@ -17,7 +17,8 @@ bool has_plain_chunks(const const_tensor_view<Scheme>& weights) noexcept {
   using code = const element_t<Scheme>;
   const auto& codes = weights.qdata();
   const auto& grid = weights.grid();
-  if (codes.empty() || codes.stride(1) != 1 || codes.stride(0) % lane_cols != 0 || weights.cols() % lane_cols != 0)
+  if (codes.empty() || grid.block_stride != 1 || codes.stride(1) != 1 || codes.stride(0) % lane_cols != 0 ||
+      weights.cols() % lane_cols != 0)
     return false;
   const bool row_major = !tile_of(grid.layout).is_padded();
   const bool paired = address_of(&grid(0, 0)) % 2 == 0 && (row_major ? grid.pitch : grid.first_block) % 2 == 0;
@@ -35,6 +36,7 @@ class weight_reader {
   using code = element_t<scheme>;
   using row = stored_row<scheme>;
   using scale_bits = uint_t<8 * size_of<decltype(row::scales)>>;
+  using step_type = conditional_t<Plain, int, i64>;
   static constexpr int rows = 2 * Shape.height;
   static constexpr int scales_per_lane = lane_cols / scheme::block_size;
   static constexpr int pieces = lane_cols / chunk_lanes<code>;
@@ -45,7 +47,8 @@ class weight_reader {
   FP4_DEVICE weight_reader(const Weights& weights, i64 top, int offset, const step_range& steps) noexcept
       : stride_(Plain ? 1 : weights.qdata().stride(1)),
         row_stride_(weights.qdata().stride(0)),
-        group_step_(tile_of(weights.layout()).group_step()),
+        group_step_(
+            static_cast<step_type>(tile_of(weights.layout()).group_step() * (Plain ? 1 : weights.grid().block_stride))),
         step_bits_(steps.bits),
         offset_(offset + col_in_fragment()),
         cols_(weights.cols()) {
@@ -57,12 +60,12 @@ class weight_reader {
     rows_left_ = static_cast<int>(smaller<i64>(weights.rows() - first_row, 8 * rows));
     codes_ = start_of<const code>(weights.qdata()) + (first_row * row_stride_ + col * stride_);
     const i64 block = col / scheme::block_size;
-    to_second_scale_ =
-        (weights.grid().first_block + block) % scale_group == scale_group - 1 ? group_step_ - (scale_group - 1) : 1;
+    const auto grid = weights.grid();
+    to_second_scale_ = grid.offset_of(0, grid.first_block + block + 1) - grid.offset_of(0, grid.first_block + block);
     FP4_UNROLL
     for (int r = 0; r < rows; ++r) {
       const i64 own = smaller(first_row + 8 * r, weights.rows() - 1);
-      scales_[r] = reinterpret_cast<const u8*>(&weights.grid()(own, block));
+      scales_[r] = reinterpret_cast<const u8*>(&grid(own, block));
     }
   }
 
@@ -138,12 +141,12 @@ class weight_reader {
 
   i64 stride_;
   i64 row_stride_;
-  int group_step_;
+  step_type group_step_;
   int step_bits_;
   int offset_;
   i64 cols_;
   array<int, Shape.width> ends_;
-  int to_second_scale_;
+  i64 to_second_scale_;
   int rows_left_;
   place<const code> codes_;
   array<const u8*, rows> scales_;

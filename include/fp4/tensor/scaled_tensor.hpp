@@ -96,13 +96,13 @@ using mxfp8_stack = scaled_tensor<mxfp8, 3>;
 
 /// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`. The options are a recipe, a `stochastic_seed` and a
 /// `scale_layout`.
-template <detail::block_scheme Scheme, detail::array_operand Source, class... Options>
+template <detail::block_scheme Scheme, detail::source_operand Source, class... Options>
 [[nodiscard]] static scaled_tensor<Scheme, Source::rank()> quantize(const Source& source, const Options&... options) {
   using namespace detail;
   scaled_tensor<Scheme, Source::rank()> result(source.extents(),
                                                find_option<option_kind::layout>(scale_layout::row_major, options...));
   throw_if_failed(quantize_views<quantize_steps::both>(
-      view_of(source), result.view(),
+      source_of(source), result.view(),
       read_quantize_options<count_of_kind<option_kind::layout, Options...>>(options...)));
   return result;
 }

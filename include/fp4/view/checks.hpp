@@ -53,6 +53,38 @@ FP4_HOST_DEVICE status check_trunc(const view<From, Rank>& source, const view<To
   return check_elementwise_or_in_place(source, target);
 }
 
+/// Calls `swap(checked, from, to)` with the bytes of two views of codes.
+template <class From, class To, int Rank, class Swap>
+FP4_INLINE status with_bytes_to_swap(const view<From, Rank>& source, const view<To, Rank>& target, Swap swap) noexcept {
+  static_assert(
+      sizeof(storage_t<From>) == 1 && is_same<const From, const To> && (is_fp4<To> || integer<remove_const_t<To>>),
+      "swap_nibbles takes two views of float4_e2m1fn, of float4_e2m1fn_x2, or of bytes");
+  status checked = check_elementwise_or_in_place(source, target);
+  if (!checked.ok() || target.empty()) return checked;
+  dims<Rank> extents = target.extents();
+  array<dims<Rank>, 2> strides{{source.strides(), target.strides()}};
+  if constexpr (is_packed<To>) {
+    if (source.is_contiguous() && target.is_contiguous()) {  // one long row, since rows may share bytes
+      for (int d = 0; d < Rank; ++d) extents[d] = d == 0 ? target.size() : 1;
+      strides[0][0] = strides[1][0] = 1;
+    }
+    bool whole = source.offset() == 0 && target.offset() == 0;
+    int paired = 0;
+    for (int d = 0; d < Rank; ++d) {
+      if (extents[d] == 1) continue;
+      const bool has_pairs = strides[0][d] == 1 && strides[1][d] == 1;
+      paired += has_pairs ? 1 : 0;
+      whole &= (has_pairs ? extents[d] : strides[0][d] | strides[1][d]) % 2 == 0;
+      if (has_pairs) extents[d] /= 2;
+      for (dims<Rank>& own : strides.items) own[d] /= has_pairs ? 1 : 2;
+    }
+    checked = require(whole && paired == 1,
+                      "swap_nibbles needs whole bytes: both views must have both codes of each, in the same order");
+  }
+  return swap(checked, view<const u8, Rank>(start_of<const u8>(source).bytes, extents, strides[0]),
+              view<u8, Rank>(start_of<u8>(target).bytes, extents, strides[1]));
+}
+
 template <class A, class B, int Rank>
 FP4_HOST_DEVICE status check_comparison(const view<A, Rank>& a, const view<B, Rank>& b) noexcept {
   static_assert(is_packed<A> && is_packed<B>, "this compares views of float4_e2m1fn");

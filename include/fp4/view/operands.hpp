@@ -1,7 +1,7 @@
 // What the CPU's operations take as an operand: a view, or an owner, which stands for its view.
 #pragma once
 
-#include "fp4/view/scaled_view.hpp"
+#include "fp4/view/grouped_view.hpp"
 
 namespace FP4_NAMESPACE {
 
@@ -27,6 +27,19 @@ template <class T>
 concept array_operand = requires(T& operand) { detail::view_of(operand); };
 template <class T>
 concept tensor_operand = requires(T& operand) { detail::tensor_of(operand); };
+
+// quantize takes values or a tensor, and fills a tensor or groups of rows.
+// clang-format off
+template <array_operand T> FP4_INLINE decltype(auto) source_of(const T& operand) noexcept { return view_of(operand); }
+template <tensor_operand T> FP4_INLINE decltype(auto) source_of(const T& operand) noexcept { return tensor_of(operand); }
+template <tensor_operand T> FP4_INLINE decltype(auto) target_of(T&& operand) noexcept { return tensor_of(static_cast<T&&>(operand)); }
+template <class Scheme> FP4_INLINE const grouped_view<Scheme>& target_of(const grouped_view<Scheme>& v) noexcept { return v; }
+// clang-format on
+
+template <class T>
+concept source_operand = array_operand<T> || tensor_operand<T>;
+template <class T>
+concept target_operand = requires(T& operand) { detail::target_of(operand); };
 
 }  // namespace detail
 

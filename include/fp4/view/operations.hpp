@@ -55,6 +55,22 @@ struct trunc_op : copy_op<float4_e2m1fn> {
   }
 };
 
+struct swap_nibbles_op : copy_op<u8> {
+  /// On a word or a SIMD vector of words, in place.
+  template <class Words>
+  FP4_HOST_DEVICE static constexpr void swap(Words& x) noexcept {
+    x = (x << 4 & 0xF0F0F0F0U) | (x >> 4 & 0x0F0F0F0FU);
+  }
+
+  template <int N>
+  FP4_HOST_DEVICE constexpr vec<u8, N> operator()(const vec<u8, N>& x, counter /*at*/) const noexcept {
+    auto words = to_words(x);
+    FP4_UNROLL
+    for (u32& word : words.items) swap(word);
+    return from_words<vec<u8, N>>(words);
+  }
+};
+
 /// Its source is the target, and goes unread.
 template <class T>
 struct fill_op : copy_op<T> {

@@ -3,8 +3,8 @@
 
 #include "fp4/block/recipe.hpp"
 #include "fp4/core/noise.hpp"
+#include "fp4/view/routing.hpp"
 #include "fp4/view/scale_layout.hpp"
-#include "fp4/view/view.hpp"
 
 namespace FP4_NAMESPACE {
 
@@ -18,13 +18,19 @@ struct workspace {
 namespace FP4_NAMESPACE::detail {
 
 /// The kinds of option. A call takes at most one of each.
-enum class option_kind { none, recipe, rounding, layout };
+enum class option_kind { none, recipe, rounding, layout, routing };
 
 template <class T>
 inline constexpr option_kind kind_of = scale_recipe<T>            ? option_kind::recipe
                                        : bulk_rounding<T>         ? option_kind::rounding
                                        : is_same<T, scale_layout> ? option_kind::layout
                                                                   : option_kind::none;
+
+template <class Index, int Rank>
+inline constexpr option_kind kind_of<routing<Index, Rank>> = option_kind::routing;
+
+/// Stands for an option that has no default.
+struct no_option {};
 
 template <class T>
 concept option = kind_of<T> != option_kind::none;

@@ -78,6 +78,7 @@ class prepacked_view {
   // clang-format off
   [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return 2; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr dims<2> extents() const noexcept { return extents_; }
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr index_t matrix_count() noexcept { return 1; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t rows() const noexcept { return extents_[0]; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t cols() const noexcept { return extents_[1]; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<byte_type, 1> bytes() const noexcept { return {data_, {prepacked_byte_count<Scheme>(rows(), cols())}}; }
@@ -123,6 +124,8 @@ class prepacked_view {
  private:
   template <class, class>
   friend class prepacked_view;
+  template <class, class>
+  friend class prepacked_stack_view;
 
   struct block_address {
     byte_type* codes;
@@ -160,6 +163,75 @@ class prepacked_view {
   dims<2> extents_{};
   tensor_scale_type* global_ = nullptr;
   status validity_;
+};
+
+/// Prepacked matrices of one shape, such as experts, which follow each other in one buffer.
+template <class Scheme, class T>
+class prepacked_stack_view {
+  using matrix_type = prepacked_view<Scheme, T>;
+
+ public:
+  using scheme = Scheme;
+  using byte_type = matrix_type::byte_type;
+  using tensor_scale_type = matrix_type::tensor_scale_type;
+
+  FP4_INLINE constexpr prepacked_stack_view() noexcept = default;
+
+  /// `bytes` has `prepacked_byte_count` elements for each matrix, and `globals` a tensor scale for each.
+  FP4_HOST_DEVICE prepacked_stack_view(const view<byte_type, 1>& bytes, const dims<3>& extents,
+                                       const view<tensor_scale_type, 1>& globals) noexcept
+      : first_(first_bytes(bytes, extents), {extents[1], extents[2]}, globals.empty() ? nullptr : &globals[0]),
+        count_(extents[0]) {
+    if (first_.validity().ok() && (globals.size() != count_ || !globals.is_contiguous()))
+      first_.validity_ = detail::describe(detail::fault::tensor_scale_count);
+    if (!first_.validity().ok()) count_ = 0;
+  }
+
+  FP4_HOST_DEVICE prepacked_stack_view(const view<byte_type, 1>& bytes, const dims<3>& extents) noexcept
+      : first_(first_bytes(bytes, extents), {extents[1], extents[2]}),
+        count_(first_.validity().ok() ? extents[0] : 0) {}
+
+  /// A mutable view serves as a const one.
+  template <detail::mutable_form_of<T> Mutable>
+  FP4_HOST_DEVICE constexpr prepacked_stack_view(const prepacked_stack_view<Scheme, Mutable>& other) noexcept
+      : first_(other.first_), count_(other.count_) {}
+
+  // clang-format off
+  [[nodiscard]] FP4_HOST_DEVICE static constexpr int rank() noexcept { return 3; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr dims<3> extents() const noexcept { return {count_, rows(), cols()}; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t matrix_count() const noexcept { return count_; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t rows() const noexcept { return first_.rows(); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t cols() const noexcept { return first_.cols(); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<byte_type, 1> bytes() const noexcept { return {first_.data_, {count_ * prepacked_byte_count<Scheme>(rows(), cols())}}; }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return {first_.global_, {first_.global_ != nullptr ? count_ : 0}}; }
+  FP4_HOST_DEVICE constexpr status validity() const noexcept { return first_.validity(); }
+  // clang-format on
+
+  [[nodiscard]] FP4_HOST_DEVICE constexpr matrix_type operator[](index_t matrix) const noexcept {
+    matrix_type result;
+    if (matrix < 0 || matrix >= count_) {
+      result.validity_ = detail::first_failure(validity(), detail::describe(detail::fault::bad_index));
+      return result;
+    }
+    result = first_;
+    result.data_ += matrix * prepacked_byte_count<Scheme>(rows(), cols());
+    if constexpr (Scheme::has_tensor_scale) result.global_ += matrix;
+    return result;
+  }
+
+ private:
+  template <class, class>
+  friend class prepacked_stack_view;
+
+  /// Those of the first matrix, or a view that it refuses.
+  FP4_HOST_DEVICE static view<byte_type, 1> first_bytes(const view<byte_type, 1>& bytes,
+                                                        const dims<3>& extents) noexcept {
+    const bool divides = extents[0] > 0 && bytes.size() % extents[0] == 0;
+    return bytes.slice(0, 0, divides ? bytes.size() / extents[0] : 0);
+  }
+
+  matrix_type first_;
+  index_t count_ = 0;
 };
 
 }  // namespace FP4_NAMESPACE

@@ -15,7 +15,7 @@ enum class scale_layout {
 
 namespace detail {
 
-/// In every layout the scales of four consecutive blocks of a row lie together, as a "group".
+/// Unless they have a stride, the scales of four consecutive blocks of a row lie together, as a "group".
 inline constexpr int scale_group = 4;
 
 /// The rows after which every layout repeats. No scale tile has more.
@@ -95,15 +95,30 @@ template <class Scale>
 struct scale_grid {
   Scale* data;
   scale_layout layout;
-  index_t pitch;  ///< The blocks in a row of the whole matrix, and any row-major padding after them.
+  index_t pitch;  ///< Row-major: the distance between rows. Tiled: the blocks in a row of the whole matrix.
   index_t first_row;
   index_t first_block;
   /// The rows and blocks to write: those of the window, and the padding beyond it if it reaches the matrix's edge.
   index_t padded_rows;
   index_t padded_blocks;
+  // Only row-major scales have other values here.
+  index_t block_stride = 1;
+  int sharing_bits = 0;  ///< 2^this rows of codes share a row of scales.
 
   FP4_HOST_DEVICE constexpr Scale& operator()(index_t row, index_t block) const noexcept {
-    return data[scale_offset(first_row + row, first_block + block, pitch, layout)];
+    return data[offset_of(first_row + row, first_block + block)];
+  }
+
+  /// Where the scale of a block of the whole matrix lies.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr index_t offset_of(index_t row, index_t block) const noexcept {
+    if (detail::tile_of(layout).is_padded()) return scale_offset(row, block, pitch, layout);
+    return (row >> sharing_bits) * pitch + block * block_stride;
+  }
+
+  /// Whether the scales of `rows` by `blocks` follow each other in row-major order.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_run(index_t rows, index_t blocks) const noexcept {
+    return !detail::tile_of(layout).is_padded() && block_stride == 1 &&
+           (rows == 1 || (pitch == blocks && sharing_bits == 0));
   }
 };
 

@@ -2,18 +2,23 @@
 #pragma once
 
 #include "fp4/view/checks.hpp"
+#include "fp4/view/grouped_view.hpp"
+#include "fp4/view/options.hpp"
 #include "fp4/view/prepacked_view.hpp"
 
 namespace FP4_NAMESPACE::detail {
 
 template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) noexcept {
-  return overlap(tensor.qdata(), other) || overlap(tensor.shared_scales(), other) ||
+  return overlap(tensor.qdata(), other) || overlap(tensor.strided_scales(), other) ||
          overlap(tensor.tensor_scales(), other);
 }
 
-template <class Scheme, class Operand, class T, int Rank>
-FP4_HOST_DEVICE bool touches(const prepacked_view<Scheme, Operand>& weights, const view<T, Rank>& other) noexcept {
+template <class T>
+concept prepacked = requires(T weights) { weights.bytes(); };
+
+template <prepacked Weights, class T, int Rank>
+FP4_HOST_DEVICE bool touches(const Weights& weights, const view<T, Rank>& other) noexcept {
   return overlap(weights.bytes(), other) || overlap(weights.tensor_scales(), other);
 }
 
@@ -24,20 +29,15 @@ FP4_HOST_DEVICE constexpr status check_tensor(const Scaled& tensor) noexcept {
   return first_failure(tensor.validity(), complete ? status{} : describe(fault::no_tensor_scale));
 }
 
-template <class Scheme, class T>
-FP4_HOST_DEVICE constexpr status check_tensor(const prepacked_view<Scheme, T>& weights) noexcept {
-  return first_failure(weights.validity(), !Scheme::has_tensor_scale || !weights.tensor_scales().empty()
-                                               ? status{}
-                                               : describe(fault::no_tensor_scale));
-}
-
 template <class Scaled>
 FP4_HOST_DEVICE status check_scaled_target(const Scaled& tensor) noexcept {
-  const bool apart = !overlap(tensor.qdata(), tensor.shared_scales()) &&
-                     !overlap(tensor.qdata(), tensor.tensor_scales()) &&
-                     !overlap(tensor.shared_scales(), tensor.tensor_scales());
+  const auto scales = tensor.strided_scales();
+  const bool apart = !overlap(tensor.qdata(), scales) && !overlap(tensor.qdata(), tensor.tensor_scales()) &&
+                     !overlap(scales, tensor.tensor_scales());
   return first_failure(
       check_tensor(tensor), check_target(tensor.qdata()),
+      require(!tensor.rows_share_scales() && !overlaps_itself(scales),
+              "blocks of the target share a scale, so it can only be read"),
       require(apart, "the target overlaps itself: its codes, block scales and tensor scale must lie apart"));
 }
 
@@ -63,16 +63,45 @@ FP4_HOST_DEVICE status check_amax(const view<T, Rank>& source, float* result) no
   return first_failure(source.validity(), answer.validity(), check_apart(source, answer));
 }
 
-template <class T, int Rank, class Scaled>
-FP4_HOST_DEVICE status check_quantize(const view<T, Rank>& source, const Scaled& target, bool finds_scale) noexcept {
+template <class Scaled, class Scheme, class Element, int Rank>
+FP4_HOST_DEVICE bool touches(const Scaled& tensor, const scaled_view<Scheme, Element, Rank>& other) noexcept {
+  // Two tensors may have the very same tensor scales, as the shards of one do.
+  return touches(tensor, other.qdata()) || touches(tensor, other.strided_scales()) ||
+         (!is_in_place(tensor.tensor_scales(), other.tensor_scales()) && touches(tensor, other.tensor_scales()));
+}
+
+/// `source` is a view of values, or a tensor.
+template <class Source, class Scaled>
+FP4_HOST_DEVICE status check_quantize(const Source& source, const Scaled& target, bool finds_scale) noexcept {
   static_assert(!is_const<typename Scaled::scale_type>,
                 "the target is a const view; the source comes first and the target second");
-  check_block_element<T>();
+  if constexpr (!requires { typename Source::scheme; }) check_block_element<typename Source::element_type>();
   return first_failure(check_same_shape(source, target), check_scaled_target(target),
                        refuse_overlap(touches(target, source)),
                        require(!(finds_scale && target.is_window()),
                                "a slice shares its tensor scale with the rest of the matrix; call find_tensor_scale on "
                                "the whole, and then quantize_with_scale"));
+}
+
+template <class Options, class Source, class Target>
+FP4_HOST_DEVICE status check_requantize(const Source& source, const Target& target, bool finds_scale) noexcept {
+  static_assert(is_same<Options, quantize_options<recipe::standard_t, to_nearest_t>>,
+                "a block-scaled source takes no recipe or seed; dequantize it first to use one");
+  return first_failure(check_tensor(source), check_quantize(source, target, finds_scale));
+}
+
+/// The offsets themselves are left to the back end.
+template <class T, class Scheme>
+FP4_HOST_DEVICE status check_quantize_groups(const view<T, 2>& source, const grouped_view<Scheme>& target) noexcept {
+  check_block_element<T>();
+  const auto meets_target = [&](const auto& other) {
+    return overlap(target.qdata(), other) || overlap(target.scales(), other) || overlap(target.tensor_scales(), other);
+  };
+  const bool apart = !overlap(target.qdata(), target.scales()) && !overlap(target.qdata(), target.tensor_scales()) &&
+                     !overlap(target.scales(), target.tensor_scales()) && !meets_target(target.offset_bytes());
+  return first_failure(check_same_shape(source, target), check_target(target.qdata()),
+                       refuse_overlap(meets_target(source)),
+                       require(apart, "the target overlaps itself: its codes, scales and offsets must lie apart"));
 }
 
 template <class Scaled, class T, int Rank>
@@ -82,11 +111,12 @@ FP4_HOST_DEVICE status check_dequantize(const Scaled& source, const view<T, Rank
                        refuse_overlap(touches(source, target)));
 }
 
-/// Whether two tensors are slices of one, which share their scale buffer but no byte of it if their codes lie apart.
+/// Whether two tensors are slices of one, which share a buffer of tiled scales but no byte of it if their codes lie
+/// apart.
 template <class A, class B>
 FP4_HOST_DEVICE bool share_scales(const A& a, const B& b) noexcept {
-  return a.is_window() && b.is_window() && a.layout() == b.layout() &&
-         a.shared_scales().const_data_ptr() == b.shared_scales().const_data_ptr();
+  return a.is_window() && b.is_window() && a.layout() == b.layout() && tile_of(a.layout()).is_padded() &&
+         a.strided_scales().const_data_ptr() == b.strided_scales().const_data_ptr();
 }
 
 template <class Source, class Target>
@@ -99,12 +129,12 @@ FP4_HOST_DEVICE status check_keeps_shared_scale(const Source& source, const Targ
 template <class Source, class Target>
 FP4_HOST_DEVICE status check_scaled_copy(const Source& source, const Target& target) noexcept {
   static_assert(is_same<typename Source::scheme, typename Target::scheme>,
-                "fp4::copy keeps the scheme; dequantize and quantize to change it");
+                "fp4::copy keeps the scheme; quantize changes it");
   // The two may have the very same codes, which converts only the scale layout, or the very same tensor scales.
   const bool same_global = is_in_place(source.tensor_scales(), target.tensor_scales());
   const bool scales_apart = share_scales(source, target) ? !overlap(source.qdata(), target.qdata())
-                                                         : !touches(source, target.shared_scales());
-  const bool apart = scales_apart && !overlap(source.shared_scales(), target.qdata()) &&
+                                                         : !touches(source, target.strided_scales());
+  const bool apart = scales_apart && !overlap(source.strided_scales(), target.qdata()) &&
                      !overlap(source.tensor_scales(), target.qdata()) &&
                      (same_global || !touches(source, target.tensor_scales()));
   return first_failure(check_elementwise_or_in_place(source.qdata(), target.qdata()), check_tensor(source),
@@ -126,7 +156,6 @@ FP4_HOST_DEVICE status check_matvec(const Scaled& weights, const view<In, Rank>&
                                     const view<Out, Rank>& out) noexcept {
   check_block_element<In>();
   check_block_element<Out>();
-  static_assert(Scaled::rank() == 2, "matvec takes one matrix; choose it from the stack with []");
   bool fits = in.extent(Rank - 1) == weights.cols() && out.extent(Rank - 1) == weights.rows();
   for (int d = 0; d < Rank - 1; ++d) fits &= in.extent(d) == out.extent(d);
   return first_failure(check_tensor(weights), in.validity(), check_target(out),
@@ -134,6 +163,20 @@ FP4_HOST_DEVICE status check_matvec(const Scaled& weights, const view<In, Rank>&
                                "mismatched shapes: the input needs an element for each column, the result one for each "
                                "row, and their other extents must agree"),
                        refuse_overlap(touches(weights, out) || overlap(in, out)));
+}
+
+/// The indices themselves are left to the back end.
+template <class Stack, class In, class Out, int Rank, class Index, int IndexRank>
+FP4_HOST_DEVICE status check_routed_matvec(const Stack& weights, const view<In, Rank>& in, const view<Out, Rank>& out,
+                                           const routing<Index, IndexRank>& route) noexcept {
+  static_assert(Stack::rank() == 3, "fp4::routing chooses among the matrices of a stack");
+  static_assert((Rank == 2 || Rank == 3) && IndexRank == Rank - 1,
+                "with fp4::routing the batch has one or two dimensions, and so have the indices");
+  bool fits = true;
+  for (int d = 0; d < IndexRank; ++d) fits &= route.experts.extent(d) == out.extent(d);
+  return first_failure(check_matvec(weights, in, out), route.experts.validity(),
+                       require(fits, "mismatched shapes: the routing needs an index for each vector"),
+                       check_apart(route.experts, out));
 }
 
 /// Calls `multiply(in, out)`, which returns a status, with batches of vectors as the rows of matrices. All dimensions

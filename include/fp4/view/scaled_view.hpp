@@ -7,6 +7,13 @@
 
 namespace FP4_NAMESPACE {
 
+template <class Scheme>
+class grouped_view;
+
+namespace detail {
+struct stack_of_rows;
+}
+
 /// Where the tensor scales of a tensor lie: a view with one for each matrix, or for a lone matrix also a
 /// pointer.
 template <class Scale, int Rank>
@@ -57,8 +64,9 @@ class scaled_view {
     check_arguments<false>();
   }
 
-  /// The same with the scales in the shape in which they are stored. Row-major ones have a row for each row of codes,
-  /// or are padded to multiples of 128 by 4 as TransformerEngine's are; that padding is neither read nor written.
+  /// The same with the scales in the shape in which they are stored. Row-major ones may have any strides. They have a
+  /// row for each row of codes; or are padded to multiples of 128 by 4 as TransformerEngine's are, and that padding is
+  /// neither read nor written; or have a row for each `block_size` rows, and then cannot be written.
   FP4_HOST_DEVICE constexpr scaled_view(const view<Element, Rank>& qdata, const view<scale_type, Rank>& scales,
                                         const tensor_scales_at<tensor_scale_type, Rank>& globals,
                                         scale_layout layout = scale_layout::row_major) noexcept
@@ -87,24 +95,48 @@ class scaled_view {
   [[nodiscard]] FP4_HOST_DEVICE constexpr index_t blocks_per_row() const noexcept { return block_count<Scheme>(cols()); }
   [[nodiscard]] FP4_HOST_DEVICE constexpr scale_layout layout() const noexcept { return grid_.layout; }
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<Element, Rank> qdata() const noexcept { return qdata_; }
-  /// The buffer in which the scales lie. For a shard it has those of the rest of the matrix too.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> shared_scales() const noexcept { return view<scale_type, 1>::unchecked(grid_.data, matrix_count() * scales_per_matrix_); }
   /// One for each matrix, or none if the scheme has none.
-  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return view<tensor_scale_type, 1>::unchecked(global_, Scheme::has_tensor_scale && global_ != nullptr ? matrix_count() : 0); }
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<tensor_scale_type, 1> tensor_scales() const noexcept { return view<tensor_scale_type, 1>::unchecked(global_, {Scheme::has_tensor_scale && global_ != nullptr ? matrix_count() : 0}, {1}); }
   /// Whether it has only some rows or columns of a matrix, and so shares that one's tensor scale.
   [[nodiscard]] FP4_HOST_DEVICE constexpr bool is_window() const noexcept { return is_window_; }
+  /// Whether it has one block scale for each square of elements.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr bool rows_share_scales() const noexcept { return grid_.sharing_bits != 0; }
   FP4_HOST_DEVICE constexpr status validity() const noexcept { return qdata_.validity(); }
   // clang-format on
 
-  /// The block scales as a buffer that makes this tensor again beside `qdata()`. Only a shard of whole rows has one,
-  /// and of tiled scales only one of whole tiles; any other gives a failed view.
+  /// The buffer in which the scales lie, or a failed view if they are strided. For a shard it has those of the rest of
+  /// the matrix too.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> shared_scales() const noexcept {
+    if (scales_per_matrix_ < 0 || (matrix_count() > 1 && matrix_stride_ != scales_per_matrix_)) return no_buffer();
+    return view<scale_type, 1>::unchecked(grid_.data, {matrix_count() * scales_per_matrix_}, {1});
+  }
+
+  /// The block scales as a buffer that makes this tensor again beside `qdata()`. Of shards, only one of whole rows has
+  /// that, and of tiled scales only one of whole tiles; any other gives a failed view, as strided scales do.
   [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, 1> scales() const noexcept {
     if (!is_window_) return shared_scales();
-    const bool stands_alone = matrix_count() == 1 && grid_.pitch == blocks_per_row() && grid_.first_block == 0 &&
-                              grid_.first_row == padded_rows(grid_.first_row, layout()) &&
+    const bool stands_alone = matrix_count() == 1 && scales_per_matrix_ >= 0 && grid_.pitch == blocks_per_row() &&
+                              grid_.first_block == 0 && grid_.first_row == padded_rows(grid_.first_row, layout()) &&
                               grid_.padded_rows == padded_rows(rows(), layout());
-    if (!stands_alone) return view<scale_type, 1>{}.template failed<1>(detail::fault::scales_of_shard);
+    if (!stands_alone) return no_buffer();
     return {grid_.data + grid_.first_row * grid_.padded_blocks, {grid_.padded_rows * grid_.padded_blocks}};
+  }
+
+  /// The block scales with their strides. Row-major ones are exactly this tensor's. Tiled ones are a single row for
+  /// each matrix, which is its whole buffer.
+  [[nodiscard]] FP4_HOST_DEVICE constexpr view<scale_type, Rank> strided_scales() const noexcept {
+    if (qdata_.empty()) return {};
+    const bool tiled = detail::tile_of(layout()).is_padded();
+    const int bits = grid_.sharing_bits;
+    dims<Rank> counts{};
+    dims<Rank> strides{};
+    counts[0] = matrix_count();
+    strides[0] = matrix_stride_;
+    counts[Rank - 2] = tiled ? 1 : ((grid_.first_row + rows() - 1) >> bits) - (grid_.first_row >> bits) + 1;
+    strides[Rank - 2] = grid_.pitch;
+    counts[Rank - 1] = tiled ? scales_per_matrix_ : blocks_per_row();
+    strides[Rank - 1] = grid_.block_stride;
+    return view<scale_type, Rank>::unchecked(tiled ? grid_.data : &grid_(0, 0), counts, strides);
   }
 
   /// The block scales of a matrix: `grid()(row, block)`.
@@ -217,6 +249,12 @@ class scaled_view {
  private:
   template <class, class, int>
   friend class scaled_view;
+  friend class grouped_view<Scheme>;
+  friend struct detail::stack_of_rows;
+
+  FP4_HOST_DEVICE static constexpr view<scale_type, 1> no_buffer() noexcept {
+    return view<scale_type, 1>{}.template failed<1>(detail::fault::scales_of_shard);
+  }
 
   template <bool WithTensorScale>
   FP4_HOST_DEVICE static constexpr void check_arguments() noexcept {
@@ -246,32 +284,56 @@ class scaled_view {
              0,
              padded_rows(own_rows, layout),
              padded_blocks(blocks_per_row(), layout)};
-    scales_per_matrix_ = detail::capped_product(grid_.padded_rows, grid_.padded_blocks);
-    bool has_shape = true;
-    if constexpr (ScaleRank > 1) {
-      if (layout == scale_layout::row_major) {
-        const dims<2> stored{scales.extent(Rank - 2), scales.extent(Rank - 1)};
-        const dims<2> exact{own_rows, blocks_per_row()};
-        const dims<2> padded{padded_rows(own_rows, scale_layout::swizzled),
-                             padded_blocks(blocks_per_row(), scale_layout::swizzled)};
-        has_shape = stored == exact || stored == padded;
-        grid_.pitch = stored[1];
-        scales_per_matrix_ = detail::element_count(stored);
-      }
-    }
-    fault problem = scales.fault_;
-    if (problem == fault::none &&
-        (!has_shape || scales.size() != detail::capped_product(matrix_count(), scales_per_matrix_)))
-      problem = fault::scale_count;
-    if (!scales.is_contiguous()) problem = fault::strided_scales;
+    fault problem = scales.fault_ != fault::none ? scales.fault_ : place_scales(scales);
     if (Scheme::has_tensor_scale && (globals.size() != matrix_count() || !globals.is_contiguous()))
       problem = globals.fault_ == fault::null_pointer ? fault::no_tensor_scale : fault::tensor_scale_count;
     if (!detail::is_known(layout)) problem = fault::bad_layout;
     if (problem != fault::none || qdata.fault_ != fault::none) *this = failed<Rank>(problem);
   }
 
+  /// Takes over the strides of the scales, if their shape fits the layout.
+  template <int ScaleRank>
+  FP4_HOST_DEVICE constexpr detail::fault place_scales(const view<scale_type, ScaleRank>& scales) noexcept {
+    using namespace detail;
+    const bool tiled = tile_of(layout()).is_padded();
+    dims<2> stored{grid_.padded_rows, grid_.padded_blocks};
+    if constexpr (ScaleRank > 1) {
+      if (!tiled) {
+        const dims<2> exact = stored;
+        const dims<2> padded{padded_rows(exact[0], scale_layout::swizzled),
+                             padded_blocks(exact[1], scale_layout::swizzled)};
+        stored = {scales.extent(Rank - 2), scales.extent(Rank - 1)};
+        grid_.pitch = stored[1];
+        if (stored != exact && stored != padded) {
+          if (stored != dims<2>{block_count<Scheme>(exact[0]), exact[1]}) return fault::scale_shape;
+          grid_.sharing_bits = floor_log2(Scheme::block_size);
+        }
+      }
+    }
+    matrix_stride_ = scales_per_matrix_ = capped_product(stored[0], stored[1]);
+    if (scales.size() != capped_product(matrix_count(), scales_per_matrix_)) return fault::scale_count;
+    if (grid_.sharing_bits != 0) scales_per_matrix_ = -1;
+    if (scales.is_contiguous()) return fault::none;
+
+    if constexpr (ScaleRank == 3) {
+      matrix_stride_ = scales.stride(0);
+      if (scales.extent(0) == matrix_count() && scales[0].is_contiguous()) return fault::none;
+    }
+    if (tiled) return fault::strided_scales;
+    scales_per_matrix_ = -1;
+    const index_t step = scales.stride(ScaleRank - 1);
+    if (stored[1] > 1) grid_.block_stride = step;
+    if constexpr (ScaleRank == 1) {
+      grid_.pitch *= step;
+      matrix_stride_ *= step;
+    } else if (stored[0] > 1) {
+      grid_.pitch = scales.stride(Rank - 2);
+    }
+    return fault::none;
+  }
+
   FP4_HOST_DEVICE constexpr void skip_matrices(index_t count) noexcept {
-    grid_.data += count * scales_per_matrix_;
+    grid_.data += count * matrix_stride_;
     if constexpr (Scheme::has_tensor_scale) global_ += count;
   }
 
@@ -280,10 +342,11 @@ class scaled_view {
       const view<NewElement, NewRank>& qdata) const noexcept {
     scaled_view<Scheme, NewElement, NewRank> result;
     result.qdata_ = qdata;
-    result.grid_ = {grid_.data,        grid_.layout,      grid_.pitch,        grid_.first_row,
-                    grid_.first_block, grid_.padded_rows, grid_.padded_blocks};
+    result.grid_ = {grid_.data,        grid_.layout,        grid_.pitch,        grid_.first_row,   grid_.first_block,
+                    grid_.padded_rows, grid_.padded_blocks, grid_.block_stride, grid_.sharing_bits};
     result.global_ = global_;
     result.scales_per_matrix_ = scales_per_matrix_;
+    result.matrix_stride_ = matrix_stride_;
     result.is_window_ = is_window_;
     return result;
   }
@@ -299,9 +362,32 @@ class scaled_view {
   view<Element, Rank> qdata_;
   scale_grid<scale_type> grid_{};
   tensor_scale_type* global_ = nullptr;
-  index_t scales_per_matrix_ = 0;
+  index_t scales_per_matrix_ = 0;  ///< Negative unless they are a plain buffer.
+  index_t matrix_stride_ = 0;
   bool is_window_ = false;
 };
+
+namespace detail {
+
+/// A stack of one-row matrices, which is how each token gets a tensor scale, goes through the loops as one matrix.
+struct stack_of_rows {
+  template <class Scaled>
+  FP4_HOST_DEVICE static constexpr bool describes(const Scaled& stack) noexcept {
+    return stack.matrix_count() > 1 && stack.rows() == 1 && stack.cols() != 0 && !tile_of(stack.layout()).is_padded();
+  }
+
+  /// The tensor scales of its rows follow its own in memory.
+  template <class Scheme, class Element>
+  FP4_HOST_DEVICE static constexpr auto joined(const scaled_view<Scheme, Element, 3>& stack) noexcept {
+    auto matrix = stack.template with_qdata<Element, 2>(stack.qdata_.select(1, 0));
+    matrix.grid_ = {&stack.grid_(0, 0), stack.layout(),          stack.matrix_stride_,    0, 0,
+                    matrix.rows(),      matrix.blocks_per_row(), stack.grid_.block_stride};
+    matrix.scales_per_matrix_ = -1;
+    return matrix;
+  }
+};
+
+}  // namespace detail
 
 /// `scaled_view` without naming the element type again, for any scheme.
 template <class Scheme, int Rank = 2>

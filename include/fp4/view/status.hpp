@@ -64,11 +64,13 @@ enum class fault : u8 {
   bad_reshape,
   strided_reshape,
   scale_count,
+  scale_shape,
   strided_scales,
   no_tensor_scale,
   tensor_scale_count,
   scales_of_shard,
   split_block,
+  bad_offsets,
   bad_layout,
 };
 
@@ -85,11 +87,13 @@ FP4_COLD constexpr status name_fault(fault problem) noexcept {
     case fault::bad_reshape: return status::failure("reshape to a shape with another number of elements");
     case fault::strided_reshape: return status::failure("reshape across dimensions that are not contiguous; copy the view first");
     case fault::scale_count: return status::failure("the scale buffer has the wrong size for the shape and layout; see fp4::scale_count");
-    case fault::strided_scales: return status::failure("the block scales must be contiguous; copy the scale view first");
+    case fault::scale_shape: return status::failure("the scales have the wrong size: for codes of R rows and B blocks they are R x B, that padded to multiples of 128 x 4, or one row for each block size of rows");
+    case fault::strided_scales: return status::failure("the tiled scales of a matrix must be contiguous; only row-major ones take strides");
     case fault::no_tensor_scale: return status::failure("missing tensor scale: the scheme needs one, but the pointer is null");
     case fault::tensor_scale_count: return status::failure("the scheme needs a contiguous view of one tensor scale for each matrix");
-    case fault::scales_of_shard: return status::failure("this shard's scales are not a buffer of their own; use grid(), or clone the shard");
+    case fault::scales_of_shard: return status::failure("these scales are strided, or a shard's, and so not a buffer of their own; use grid(), or clone the tensor");
     case fault::split_block: return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
+    case fault::bad_offsets: return status::failure("offsets out of range: they must not fall, and must lie from 0 to the number of rows");
     case fault::bad_layout: break;
   }
   // clang-format on

@@ -7,10 +7,12 @@
 namespace FP4_NAMESPACE {
 namespace detail {
 
-/// Raw bytes stand for any one-byte storage.
-template <class Byte, class T>
-concept bytes_for = sizeof(storage_t<T>) == 1 && is_raw_byte<remove_const_t<Byte>> &&
-                    (is_const<T> || !is_const<Byte>) && !is_same<const T, const Byte>;
+/// Raw bytes stand for any one-byte storage, and any integers for that of FP4 and FP8, which engines keep in words.
+template <class Word, class T>
+concept storage_for =
+    sizeof(storage_t<T>) == 1 && (is_const<T> || !is_const<Word>) && !is_same<const T, const Word> &&
+    (is_raw_byte<remove_const_t<Word>> || (integer<remove_const_t<Word>> && !is_same<const Word, const bool> &&
+                                           is_number<T> && !integer<remove_const_t<T>>));
 
 // span and mdspan, of std or cuda::std, are known by their members, so that no header of theirs is needed.
 
@@ -65,12 +67,13 @@ class view {
     advance(offset);
   }
 
-  template <detail::bytes_for<T> Byte>
-  FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents) noexcept
+  /// Extents and strides still count elements of `T`, whatever the pointer's type.
+  template <detail::storage_for<T> Word>
+  FP4_HOST_DEVICE view(Word* data, const dims<Rank>& extents) noexcept
       : view(reinterpret_cast<storage_type*>(data), extents) {}
 
-  template <detail::bytes_for<T> Byte>
-  FP4_HOST_DEVICE view(Byte* data, const dims<Rank>& extents, const dims<Rank>& strides, index_t offset = 0) noexcept
+  template <detail::storage_for<T> Word>
+  FP4_HOST_DEVICE view(Word* data, const dims<Rank>& extents, const dims<Rank>& strides, index_t offset = 0) noexcept
       : view(reinterpret_cast<storage_type*>(data), extents, strides, offset) {}
 
   FP4_MAY_CALL_HOST
@@ -252,12 +255,13 @@ class view {
   template <class, class, int>
   friend class scaled_view;
 
-  /// Contiguous elements that are known to exist.
-  FP4_HOST_DEVICE static constexpr view unchecked(storage_type* data, index_t count) noexcept {
+  /// Elements that are known to exist.
+  FP4_HOST_DEVICE static constexpr view unchecked(storage_type* data, const dims<Rank>& extents,
+                                                  const dims<Rank>& strides) noexcept {
     view result;
     result.data_ = data;
-    result.extents_[0] = count;
-    result.strides_[0] = 1;
+    result.extents_ = extents;
+    result.strides_ = strides;
     return result;
   }
 

@@ -63,6 +63,16 @@ FP4_SIMD void convert_step(const shift_op& /*op*/, const u8* source, u8* target,
   put<Stream>(target, read<u16v>(source) >> 4 | read<u16v>(source + 1) << 4);
 }
 
+template <bool Stream>
+FP4_SIMD void convert_step(const swap_nibbles_op& /*op*/, const u8* source, u8* target, counter /*at*/) noexcept {
+  FP4_ALWAYS_UNROLL
+  for (int at = 0; at < step; at += width) {
+    auto words = read<u32v>(source + at);
+    swap_nibbles_op::swap(words);
+    put<Stream>(target + at, words);
+  }
+}
+
 template <class Op>
 FP4_SIMD void convert_short_step(const Op& op, const u8* source, u8* target, i64 count, counter at) noexcept {
   constexpr int extra_byte = is_same<Op, shift_op> ? 1 : 0;
