@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fp4/gpu/elementwise.hpp"
-#include "fp4/view/scaled_checks.hpp"
+#include "fp4/gpu/single_blocks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 namespace FP4_NAMESPACE {
@@ -16,9 +16,8 @@ FP4_KERNEL(cta_threads)
 copy_block_scales(const const_tensor_view<Scheme, 3> sources, const tensor_view<Scheme, 3> targets) {
   const auto source = sources[grid_row()];
   const auto target = targets[grid_row()];
-  const i64 blocks = source.blocks_per_row();
-  for (i64 i = thread_in_grid(); i < source.rows() * blocks; i += threads_in_grid())
-    target.grid()(i / blocks, i % blocks) = source.grid()(i / blocks, i % blocks);
+  for_own_blocks(source.rows(), source.blocks_per_row(),
+                 [&](i64 row, i64 index) { target.grid()(row, index) = source.grid()(row, index); });
   target.zero_padding(thread_in_grid(), threads_in_grid());
 }
 
@@ -26,34 +25,19 @@ copy_block_scales(const const_tensor_view<Scheme, 3> sources, const tensor_view<
 template <class Scheme, class T>
 FP4_KERNEL(cta_threads)
 prepack_blocks(const const_tensor_view<Scheme> source, const prepacked_view<Scheme, T> target) {
-  const i64 blocks = pad_to(source.cols(), fragment_cols) / Scheme::block_size;
-  for (i64 i = thread_in_grid(); i < pad_to(source.rows(), fragment_rows) * blocks; i += threads_in_grid()) {
-    const i64 row = i / blocks;
-    const i64 index = i % blocks;
-    target.store_block(
-        row, index,
-        row < source.rows() && index < source.blocks_per_row() ? source.load_block(row, index) : block<Scheme>{});
-  }
+  for_own_blocks(pad_to(source.rows(), fragment_rows), pad_to(source.cols(), fragment_cols) / Scheme::block_size,
+                 [&](i64 row, i64 index) {
+                   const bool inside = row < source.rows() && index < source.blocks_per_row();
+                   target.store_block(row, index, inside ? source.load_block(row, index) : block<Scheme>{});
+                 });
 }
 
 template <class Scheme, class T>
 FP4_KERNEL(cta_threads)
 unpack_blocks(const prepacked_view<Scheme, T> source, const tensor_view<Scheme> target, nibbles which) {
-  const i64 blocks = target.blocks_per_row();
-  const auto codes = matrix_of<float4_e2m1fn>(target.qdata());
-  for (i64 i = thread_in_grid(); i < target.rows() * blocks; i += threads_in_grid()) {
-    const i64 row = i / blocks;
-    const i64 index = i % blocks;
-    const i64 col = index * Scheme::block_size;
-    const block<Scheme> value = source.load_block(row, index);
-    target.grid()(row, index) = value.scale;
-    if (which == nibbles::all && col + Scheme::block_size <= codes.cols) {
-      store(codes.at(row, col).bytes, value.codes);
-    } else {
-      scatter(row_position<float4_e2m1fn>::in_row(codes.at(row, 0), col, codes.cols, codes.col_stride),
-              codes.col_stride, value.codes, which);
-    }
-  }
+  for_own_blocks(target.rows(), target.blocks_per_row(), [&](i64 row, i64 index) {
+    store_nibbles<Scheme>(target, row, index, source.load_block(row, index), which);
+  });
   target.zero_padding(thread_in_grid(), threads_in_grid());
 }
 
@@ -81,8 +65,7 @@ static status copy(const scaled_view<From, FromCode, Rank>& source, const scaled
     outcome = gpu::copy(source.qdata(), target.qdata(), stream);
   if (!outcome.ok() || source.qdata().empty()) return outcome;
   return for_matrices(source.as_stack().extent(0), [&](index_t begin, index_t end) {
-    return launch(copy_block_scales<To>,
-                  {divide_up(source.rows() * source.blocks_per_row(), 4 * cta_threads), end - begin}, stream,
+    return launch(copy_block_scales<To>, {ctas_for_blocks(source.rows(), source.blocks_per_row()), end - begin}, stream,
                   source.as_stack().slice(0, begin, end), target.as_stack().slice(0, begin, end));
   });
 }
@@ -96,8 +79,8 @@ static status copy(const scaled_view<Scheme, Code, 2>& source, const prepacked_v
   status outcome = check_prepacked_copy(source, target);
   if (outcome.ok()) outcome = copy_tensor_scales(source, target, stream);
   if (!outcome.ok() || source.qdata().empty()) return outcome;
-  return launch(prepack_blocks<Scheme, T>, {divide_up(source.rows() * source.blocks_per_row(), cta_threads)}, stream,
-                source, target);
+  return launch(prepack_blocks<Scheme, T>, {ctas_for_blocks(source.rows(), source.blocks_per_row())}, stream, source,
+                target);
 }
 
 template <class Scheme, class T, class Code>
@@ -109,13 +92,10 @@ static status copy(const prepacked_view<Scheme, T>& source, const scaled_view<Sc
                                  check_keeps_shared_scale(source, target));
   if (outcome.ok()) outcome = copy_tensor_scales(source, target, stream);
   if (!outcome.ok() || target.qdata().empty()) return outcome;
-  const auto unpack = [&](nibbles which) {
-    return launch(unpack_blocks<Scheme, const T>, {divide_up(target.rows() * target.blocks_per_row(), cta_threads)},
-                  stream, source, target, which);
-  };
-  if (matrix_of<Code>(target.qdata()).rows_start_on_bytes()) return unpack(nibbles::all);
-  outcome = unpack(nibbles::low);
-  return outcome.ok() ? unpack(nibbles::high) : outcome;
+  return for_nibbles(target.qdata(), [&](nibbles which) {
+    return launch(unpack_blocks<Scheme, const T>, {ctas_for_blocks(target.rows(), target.blocks_per_row())}, stream,
+                  source, target, which);
+  });
 }
 
 template <class Scheme, class Code, class T>

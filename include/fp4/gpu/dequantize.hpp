@@ -10,12 +10,14 @@ namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
+/// Only the kernels of a `Stack` look for a tensor scale in each row.
+template <bool Stack>
 struct dequantize_tiles {
   template <class Job, class Tiles>
   FP4_DEVICE void operator()(const Job& job, Tiles& tiles) const noexcept {
     tensor_scale global = Job::scheme::has_tensor_scale ? job.globals[grid_row()] : unit_tensor_scale();
     do {
-      if (Job::scheme::has_tensor_scale && job.globals_by_row) global = job.globals[tiles.row()];
+      if (Stack && job.globals_by_row) global = job.globals[tiles.row()];
       tiles.store_values(dequantize_block<typename Job::value>(tiles.load_blocks(), global));
       tiles.advance();
     } while (tiles.has_tile());
@@ -36,7 +38,7 @@ static status dequantize(const scaled_view<Scheme, Code, Rank>& source, const vi
   return for_stacks(
       with_rank<3>(target), source.as_stack(), [&](const auto& values, const auto& blocks, i64 /*first*/, bool joined) {
         return launch_block_tiles(block_job<Scheme, lane_t<format_of<T>>, const Code>(values, blocks, joined),
-                                  dequantize_tiles{}, stream);
+                                  dequantize_tiles < Rank == 3 && Scheme::has_tensor_scale > {}, stream);
       });
 }
 

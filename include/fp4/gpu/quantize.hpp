@@ -13,7 +13,8 @@ namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
-template <class Options>
+/// Only the kernels of a `Stack` look for a tensor scale in each row.
+template <class Options, bool Stack>
 struct quantize_tiles {
   Options options;
   i64 first_index;  ///< The row-major index, in the whole stack, of the launch's first element.
@@ -25,7 +26,7 @@ struct quantize_tiles {
     using recipe_type = Options::recipe_type;
     auto quantizer = quantizer_for<scheme, recipe_type>(job.globals, grid_row(), holds_amax);
     do {
-      if (scheme::has_tensor_scale && job.globals_by_row)
+      if (Stack && job.globals_by_row)
         quantizer = quantizer_for<scheme, recipe_type>(job.globals, tiles.row(), holds_amax);
       const auto values = tiles.load_values();
       block<scheme> result{};
@@ -65,9 +66,9 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, Co
     if constexpr (Steps != quantize_steps::tensor_scale) {
       if (launched.ok() && !source.empty()) launched = launch_padding<Scheme>(blocks, last.stream);
       if (launched.ok() && !source.empty()) {
-        launched =
-            launch_block_tiles(block_job<Scheme, const lane_t<format_of<T>>, Code>(values, blocks, joined),
-                               quantize_tiles<Options>{options, first * values[0].size(), finds_scale}, last.stream);
+        launched = launch_block_tiles(
+            block_job<Scheme, const lane_t<format_of<T>>, Code>(values, blocks, joined), quantize_tiles < Options,
+            Rank == 3 && Scheme::has_tensor_scale > {options, first * values[0].size(), finds_scale}, last.stream);
       }
     }
     if constexpr (finds_scale) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fp4/gpu/amax.hpp"
+#include "fp4/gpu/single_blocks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 namespace FP4_NAMESPACE::detail {
@@ -56,7 +57,7 @@ inline constexpr int rounds_in_group = 4;
 template <class T, class Scheme, class Options>
 FP4_KERNEL(cta_threads)
 quantize_grouped_rows(const matrix_ref<const T> source, const group_finder<Scheme> finder, const team_plan teams,
-                      const Options options, bool holds_amax) {
+                      const Options options, bool holds_amax, nibbles which) {
   constexpr int size = Scheme::block_size;
   const i64 row = teams.own_team() / teams.per_row;
   const i64 first = (teams.own_team() - row * teams.per_row) * (rounds_in_group * warp_lanes) + lane_in_warp();
@@ -74,8 +75,9 @@ quantize_grouped_rows(const matrix_ref<const T> source, const group_finder<Schem
   for (i64 index = first; index < end; index += warp_lanes) {
     const vec<T, size> values = next;
     if (index + warp_lanes < end) next = values_at(index + warp_lanes);
-    group.store_block(row - rows.begin, index,
-                      quantizer(values, rounding_at<size>(options.rounding, row * source.cols + index * size)));
+    store_nibbles<Scheme>(group, row - rows.begin, index,
+                          quantizer(values, rounding_at<size>(options.rounding, row * source.cols + index * size)),
+                          which);
   }
 }
 
@@ -126,8 +128,10 @@ status launch_quantize(const view<T, 2>& source, const grouped_view<Scheme>& tar
   }
   if constexpr (Steps != quantize_steps::tensor_scale) {
     if (launched.ok() && !source.empty()) {
-      launched = launch(quantize_grouped_rows<lane, Scheme, Options>, {teams.ctas_for(target.rows())}, last.stream,
-                        matrix_of<const lane>(source), finder, teams, options, finds_scale);
+      launched = for_nibbles(target.qdata(), [&](nibbles which) {
+        return launch(quantize_grouped_rows<lane, Scheme, Options>, {teams.ctas_for(target.rows())}, last.stream,
+                      matrix_of<const lane>(source), finder, teams, options, finds_scale, which);
+      });
     }
   }
   if (!launched.ok()) return launched;

@@ -4,35 +4,18 @@
 #include "fp4/block/requantize.hpp"
 #include "fp4/gpu/amax.hpp"
 #include "fp4/gpu/block_tiles.hpp"
+#include "fp4/gpu/single_blocks.hpp"
 
 #if defined(FP4_HAS_LAUNCHERS)
 namespace FP4_NAMESPACE::detail {
 namespace {
-
-/// The blocks that a thread takes, to spread the cost of choosing its matrix.
-inline constexpr int blocks_per_thread = 4;
-
-/// Calls `visit(row, index)` for this thread's blocks of a matrix that is not empty.
-template <class Matrix, class Visit>
-FP4_DEVICE void for_own_blocks(const Matrix& matrix, Visit visit) noexcept {
-  const i64 blocks = matrix.blocks_per_row();
-  const i64 down = threads_in_grid() / blocks;
-  const i64 across = threads_in_grid() - down * blocks;
-  i64 row = thread_in_grid() / blocks;
-  for (i64 index = thread_in_grid() - row * blocks; row < matrix.rows();) {
-    visit(row, index);
-    const bool wraps = index + across >= blocks;
-    index += across - (wraps ? blocks : 0);
-    row += down + (wraps ? 1 : 0);
-  }
-}
 
 template <class Scheme>
 FP4_KERNEL(cta_threads)
 find_tensor_amax(const const_tensor_view<Scheme, 3> sources, u32* results) {
   const auto source = sources[grid_row()];
   u32 largest = 0;
-  for_own_blocks(source, [&](i64 row, i64 index) {
+  for_own_blocks(source.rows(), source.blocks_per_row(), [&](i64 row, i64 index) {
     largest = larger(largest, finite_amax_bits(dequantize<float>(source.load_block(row, index))));
   });
   join_maxima(largest, results + grid_row());
@@ -49,12 +32,13 @@ adopt_tensor_scales(const tensor_scale* given, tensor_scale* stored, i64 count) 
 
 template <class From, class To>
 FP4_KERNEL(cta_threads)
-requantize_blocks(const const_tensor_view<From, 3> sources, const tensor_view<To, 3> targets) {
+requantize_blocks(const const_tensor_view<From, 3> sources, const tensor_view<To, 3> targets, nibbles which) {
   const auto source = sources[grid_row()];
   const auto target = targets[grid_row()];
   const requantizer<From, To> move{source.tensor_scale(), target.tensor_scale()};
-  for_own_blocks(target,
-                 [&](i64 row, i64 index) { target.store_block(row, index, move.block_at(source, row, index)); });
+  for_own_blocks(target.rows(), target.blocks_per_row(), [&](i64 row, i64 index) {
+    store_nibbles<To>(target, row, index, move.block_at(source, row, index), which);
+  });
 }
 
 template <quantize_steps Steps, class From, class FromCode, class To, class ToCode, int Rank, class Options>
@@ -68,7 +52,7 @@ status launch_quantize(const scaled_view<From, FromCode, Rank>& source, const sc
     const const_tensor_view<From, 3> from = source.as_stack().slice(0, begin, end);
     const tensor_view<To, 3> to = target.as_stack().slice(0, begin, end);
     [[maybe_unused]] const auto grid_for = [&](const auto& stack) {
-      return grid_size{divide_up(stack.rows() * stack.blocks_per_row(), blocks_per_thread * cta_threads), end - begin};
+      return grid_size{ctas_for_blocks(stack.rows(), stack.blocks_per_row()), end - begin};
     };
     status launched;
     if constexpr (finds_scale) {
@@ -85,7 +69,11 @@ status launch_quantize(const scaled_view<From, FromCode, Rank>& source, const sc
     }
     if constexpr (Steps != quantize_steps::tensor_scale) {
       if (launched.ok() && !empty) launched = launch_padding<To>(to, last.stream);
-      if (launched.ok() && !empty) launched = launch(requantize_blocks<From, To>, grid_for(to), last.stream, from, to);
+      if (launched.ok() && !empty) {
+        launched = for_nibbles(to.qdata(), [&](nibbles which) {
+          return launch(requantize_blocks<From, To>, grid_for(to), last.stream, from, to, which);
+        });
+      }
     }
     return launched;
   });
