@@ -41,8 +41,8 @@ host_tests() {
   ctest --test-dir "$folder" --label-regex host --output-on-failure -j 2
 }
 
-# simulate ARCH FOLDER: the device tests of a build, none of which may skip.
+# simulate ARCH FOLDER: the device tests of a build that have code for that target, none of which may skip.
 simulate() {
-  "$simulator" --arch "$1" ctest --test-dir "$2" --label-regex device --output-on-failure -j 2 | tee build/device.log
+  "$simulator" --arch "$1" ctest --test-dir "$2" --label-regex "sm_$1" --no-tests=error --output-on-failure -j 2 | tee build/device.log
   ! grep -q Skipped build/device.log
 }

@@ -23,11 +23,8 @@ if(FP4_WITH_CUDA AND CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
-  # Unless they are named: one target for each device path, or else that of the GPU at hand, or else Hopper. The driver
-  # compiles the PTX.
-  if(NOT fp4_named_architectures AND FP4_ALL_TESTS)
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-virtual 90-virtual 100a-virtual)
-  elseif(NOT fp4_named_architectures AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^([0-9]+)")
+  # Unless they are named: the target of the GPU at hand, or else Hopper. The driver compiles the PTX.
+  if(NOT fp4_named_architectures AND CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^([0-9]+)")
     string(REGEX REPLACE "^(...)$" "\\1a" CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1})  # Blackwell's own instructions
     string(APPEND CMAKE_CUDA_ARCHITECTURES -virtual)
   endif()
@@ -58,6 +55,17 @@ endif()
 function(fp4_add_executable name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE fp4::fp4 fp4_warnings)
+endfunction()
+
+# Among all tests, a device test is also built for the targets on which its code differs, and labelled `sm_<target>`.
+function(fp4_add_targets test program)
+  if(FP4_ALL_TESTS AND NOT fp4_named_architectures)
+    list(TRANSFORM ARGN APPEND -virtual OUTPUT_VARIABLE targets)
+    list(REMOVE_ITEM targets ${CMAKE_CUDA_ARCHITECTURES})
+    set_property(TARGET ${program} APPEND PROPERTY CUDA_ARCHITECTURES ${targets})
+    list(TRANSFORM ARGN PREPEND sm_ OUTPUT_VARIABLE labels)
+    set_property(TEST ${test} APPEND PROPERTY LABELS ${labels})
+  endif()
 endfunction()
 
 if(FP4_BUILD_GPU_KIT)

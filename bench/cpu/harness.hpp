@@ -161,5 +161,6 @@ inline const std::vector<shape> other_shapes{{1, 7},      {1, 32},      {1, 1000
 void add_array_cases();
 void add_block_cases();
 void add_matvec_cases();
+void add_engine_cases();
 void add_build_cases();
 void add_growth_cases();

@@ -20,10 +20,12 @@ Listing = dict[str, str]
 
 
 def main_loop_length(kernel: str) -> int:
-    """The instructions of a kernel's longest loop, less the rarely taken stretches that call a subroutine."""
+    """The instructions of a kernel's longest loop that stores, less the rarely taken stretches that call a subroutine."""
     code = [(int(address, 16), text) for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", kernel)]
     goals = {address: int(match[1], 16) for address, text in code if (match := re.search(r"BRA.*0x([0-9a-f]+)", text))}
-    end = max((address for address, text in code if address in goals and text[0] == "@"), key=lambda at: at - goals[at])
+    stores = [address for address, text in code if "STG" in text]
+    loops = [at for at, text in code if at in goals and text[0] == "@" and any(goals[at] <= s <= at for s in stores)]
+    end = max(loops, key=lambda at: at - goals[at])
     stretches: list[list[str]] = [[]]
     for address, text in code:
         if goals[end] <= address <= end:

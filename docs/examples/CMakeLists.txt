@@ -21,6 +21,7 @@ if(fp4_cuda AND (FP4_BUILD_EXAMPLES OR FP4_ALL_TESTS))
     fp4_add_executable(${name} ${name}.cu)
     fp4_test_example(${name} device)
   endforeach()
+  fp4_add_targets(example_w4a4 w4a4 120a)
 
   if(TARGET CUDA::nvrtc)
     fp4_add_executable(nvrtc_kernel nvrtc_kernel.cpp)

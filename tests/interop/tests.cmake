@@ -8,7 +8,7 @@ else()
   fp4_skip_test(dlpack "DLPack was not found")
 endif()
 
-if(FP4_CUTLASS_INCLUDE_DIR AND fp4_cuda )
+if(FP4_CUTLASS_INCLUDE_DIR AND fp4_cuda)
   fp4_add_test(cutlass host interop/cutlass_test.cpp)
   target_include_directories(cutlass_test SYSTEM PRIVATE ${FP4_CUTLASS_INCLUDE_DIR})
   target_link_libraries(cutlass_test PRIVATE fp4_cuda_headers)

@@ -126,7 +126,8 @@ status quantize_views(const view<T, Rank>& source, const scaled_view<Scheme, Cod
   }
   for (i64 i = 0; i < target.matrix_count(); ++i) {
     const auto values = matrix_of<const lane>(source, source.empty() ? 0 : i);
-    quantize_one<Steps>(values, matrix_in(target, i), options, i * values.rows * values.cols);
+    if constexpr (!is_const<Code>)  // which the check has refused
+      quantize_one<Steps>(values, matrix_in(target, i), options, i * values.rows * values.cols);
   }
   return {};
 }

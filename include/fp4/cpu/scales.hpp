@@ -7,14 +7,15 @@
 namespace FP4_NAMESPACE::detail {
 namespace {
 
-/// Copies `count` groups of scales that lie a step apart.
-FP4_INLINE void copy_groups(const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
+/// Copies `count` pieces of `Size` scales that lie a step apart.
+template <int Size>
+FP4_INLINE void copy_spaced(const u8* source, i64 source_step, u8* target, i64 target_step, i64 count) noexcept {
   i64 i = 0;
   for (; i + 4 <= count; i += 4) {
     FP4_ALWAYS_UNROLL
-    for (int j = 0; j < 4; ++j) memcpy(target + (i + j) * target_step, source + (i + j) * source_step, scale_group);
+    for (int j = 0; j < 4; ++j) memcpy(target + (i + j) * target_step, source + (i + j) * source_step, Size);
   }
-  for (; i < count; ++i) memcpy(target + i * target_step, source + i * source_step, scale_group);
+  for (; i < count; ++i) memcpy(target + i * target_step, source + i * source_step, Size);
 }
 
 /// Copies the scales of `blocks`, a tile counted in blocks, from a const grid to rows of bytes that start `pitch`
@@ -26,7 +27,8 @@ FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, B
     auto* const stored = reinterpret_cast<const_like<Scale, u8>*>(&grid(blocks.top + row, blocks.left + col));
     Byte* const plain = bytes + row * pitch + col;
     const auto copy_pieces = [&](const u8* from, i64 from_step, u8* to, i64 to_step) {
-      if (size == scale_group) return copy_groups(from, from_step, to, to_step, count);
+      if (size == scale_group) return copy_spaced<scale_group>(from, from_step, to, to_step, count);
+      if (size == 1) return copy_spaced<1>(from, from_step, to, to_step, count);
       copy_short_rows(from, from_step, to, to_step, count, size);
     };
     if constexpr (is_const<Scale>) {
@@ -36,9 +38,9 @@ FP4_NOINLINE void copy_scales(const scale_grid<Scale> grid, const tile blocks, B
     }
   };
   if (grid.block_stride != 1 || grid.sharing_bits != 0) {
+    const i64 size = grid.block_stride == 1 ? blocks.cols : 1;
     for (i64 row = 0; row < blocks.rows; ++row)
-      copy(row, 0, grid.block_stride, 1, grid.block_stride == 1 ? 1 : blocks.cols,
-           grid.block_stride == 1 ? blocks.cols : 1);
+      copy(row, 0, grid.block_stride, 1, grid.block_stride == 1 ? 1 : blocks.cols, size);
     return;
   }
   const scale_tile layout = tile_of(grid.layout);

@@ -38,7 +38,9 @@ FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
   // nvcc's builtin takes 8 bytes through a 64-bit integer, which it builds lane by lane.
   if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {
     if (!is_constant_evaluated()) {
-      const From local = from;  // whose alignment it knows
+      // Only four 16-bit lanes need to be told their alignment, which can cost a place on the stack.
+      if constexpr (requires { requires From::size() == 4; }) return copy_bits<To>(from);
+      const From local = from;
       To to;
       memcpy(static_cast<void*>(&to), &local, sizeof to);
       return to;
