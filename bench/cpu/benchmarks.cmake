@@ -21,7 +21,7 @@ fp4_use_single_header(fp4_way_single_header)
 
 # The library itself gets -O2 and no -m flag.
 fp4_add_executable(bench_cpu cpu/main.cpp cpu/arrays.cpp cpu/blocks.cpp cpu/builds.cpp cpu/engines.cpp cpu/growth.cpp
-                   cpu/matvec.cpp)
+                   cpu/matvec.cpp cpu/training.cpp)
 target_compile_options(bench_cpu PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O2>)
 target_link_libraries(bench_cpu PRIVATE fp4_peers fp4_loops_o2 fp4_loops_native fp4_way_plain fp4_way_single_header
                       benchmark::benchmark $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)

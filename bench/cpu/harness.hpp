@@ -162,5 +162,6 @@ void add_array_cases();
 void add_block_cases();
 void add_matvec_cases();
 void add_engine_cases();
+void add_training_cases();
 void add_build_cases();
 void add_growth_cases();

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   add_block_cases();
   add_matvec_cases();
   add_engine_cases();
+  add_training_cases();
   add_build_cases();
   add_growth_cases();
   return run_cases(argc, argv);

@@ -6,6 +6,7 @@
 
 #include "gpu/engines.cuh"
 #include "gpu/peer_kernels.cuh"
+#include "gpu/training.cuh"
 
 namespace {
 
@@ -234,7 +235,9 @@ int main(int argc, char** argv) {
     add_blocks<fp4::nvfp4, bf16>("NVFP4 bf16", size);
     add_blocks<fp4::nvfp4, float>("NVFP4 float", size);
     add_blocks<fp4::mxfp4, bf16>("MXFP4 bf16", size);
-    if (size.cols % 128 == 0) add_stored_forms(size);
+    if (size.cols % 128 != 0) continue;
+    add_stored_forms(size);
+    add_training(size);
   }
   for (const shape size :
        gpu.small ? small : shapes{{28672, 8192}, {4096, 14336}, {4096, 4096}, {5760, 2880}, {10007, 9999}}) {

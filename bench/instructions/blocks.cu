@@ -82,3 +82,16 @@ COUNT_QUANTIZE(vllm, float)
 COUNT_QUANTIZE(standard, bf16)
 COUNT_QUANTIZE(standard, float)
 COUNT_QUANTIZE(torchao, bf16)
+COUNT_QUANTIZE(transformer_engine, bf16)
+
+struct with_words : unquantized<fp4::recipe::transformer_engine_t, bf16> {
+  fp4::vec<unsigned, 4> words[2];
+};
+
+__device__ __forceinline__ quantized quantize(const with_words& in) {
+  const auto first = in.quantizer(fp4::part<16>(in.values, 0), fp4::fast_stochastic{in.words[0]});
+  const auto second = in.quantizer(fp4::part<16>(in.values, 1), fp4::fast_stochastic{in.words[1]});
+  return {{first.codes, second.codes},
+          {fp4::reinterpret<unsigned char>(first.scale), fp4::reinterpret<unsigned char>(second.scale)}};
+}
+COUNT(transformer_engine_fast_stochastic, quantized, with_words, quantize(x))

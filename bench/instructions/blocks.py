@@ -11,9 +11,10 @@ import sys
 import sass
 
 OPERANDS = {"nvfp4_to_bf16": 58, "nvfp4_to_half": 58, "mxfp4_to_bf16": 68, "unscaled_e4m3": 16}
+STOCHASTIC = "transformer_engine_fast_stochastic"
 CEILINGS = {
-    "90": OPERANDS | {"vllm_from_bf16": 295, "standard_from_bf16": 345},
-    "100a": OPERANDS | {"vllm_from_bf16": 125, "standard_from_bf16": 190},
+    "90": OPERANDS | {"vllm_from_bf16": 295, "standard_from_bf16": 345, STOCHASTIC: 580},
+    "100a": OPERANDS | {"vllm_from_bf16": 125, "standard_from_bf16": 190, STOCHASTIC: 180},
 }
 
 

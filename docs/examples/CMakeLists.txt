@@ -16,6 +16,11 @@ function(fp4_test_example name label)
 endfunction()
 fp4_test_example(demo device)
 
+if(FP4_BUILD_EXAMPLES OR FP4_ALL_TESTS)
+  fp4_add_executable(train train.cpp)
+  fp4_test_example(train sweep)
+endif()
+
 if(fp4_cuda AND (FP4_BUILD_EXAMPLES OR FP4_ALL_TESTS))
   foreach(name cast_kernel rmsnorm_nvfp4 silu_nvfp4 matvec_kernel w4a16 w4a4 kv_cache)
     fp4_add_executable(${name} ${name}.cu)

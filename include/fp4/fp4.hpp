@@ -7,10 +7,13 @@
 #if !defined(__CUDACC_RTC__)
 #include "fp4/cpu/compare.hpp"
 #include "fp4/cpu/matvec.hpp"
+#include "fp4/cpu/quantize_both.hpp"
+#include "fp4/cpu/rotate.hpp"
 #include "fp4/gpu/compare.hpp"
 #include "fp4/gpu/copy.hpp"
 #include "fp4/gpu/dequantize.hpp"
 #include "fp4/gpu/matvec.hpp"
 #include "fp4/gpu/quantize.hpp"
+#include "fp4/gpu/rotate.hpp"
 #include "fp4/tensor/scaled_tensor.hpp"
 #endif

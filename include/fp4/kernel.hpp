@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fp4/block/dot.hpp"
+#include "fp4/block/hadamard.hpp"
 #include "fp4/block/mma_decoder.hpp"
 #include "fp4/core.hpp"
 #include "fp4/view/grouped_view.hpp"

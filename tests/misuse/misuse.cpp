@@ -53,7 +53,7 @@ void misuse([[maybe_unused]] fp4::view<float, 2> x, [[maybe_unused]] fp4::view<f
   static_cast<void>(fp4::quantize(x, nv, fp4::recipe::standard, fp4::recipe::min_error));
 #elif defined(unknown_option)           // the options of quantize are
   static_cast<void>(fp4::quantize(x, nv, 7));
-#elif defined(recipe_for_a_tensor)      // takes no recipe or seed
+#elif defined(recipe_for_a_tensor)      // takes no recipe or other option
   static_cast<void>(fp4::quantize(mx, nv, fp4::recipe::min_error));
 #elif defined(stack_without_routing)    // or pass fp4::routing
   static_cast<void>(fp4::matvec(nv.as_stack(), x, x));

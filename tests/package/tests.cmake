@@ -17,7 +17,7 @@ fp4_add_package_test(pkg_config pkg-config)
 
 # Real unit tests, in several files, against the single header and nothing else.
 if(FP4_ALL_TESTS)
-  add_executable(single_header_test core/values_test.cpp view/view_test.cpp arrays/process_test.cpp)
+  add_executable(single_header_test core/values_test.cpp view/view_test.cpp blocks/matvec_cpu_test.cpp)
   fp4_use_single_header(single_header_test)
   target_link_libraries(single_header_test PRIVATE fp4_test_support)
   add_test(NAME single_header COMMAND single_header_test)

@@ -34,7 +34,10 @@ using fp4::gpu::fill;
 using fp4::gpu::find_tensor_scale;
 using fp4::gpu::matvec;
 using fp4::gpu::quantize;
+using fp4::gpu::quantize_both;
+using fp4::gpu::quantize_both_with_scale;
 using fp4::gpu::quantize_with_scale;
+using fp4::gpu::rotate;
 using fp4::gpu::swap_nibbles;
 using fp4::gpu::trunc;
 
@@ -87,7 +90,10 @@ using fp4::fill;
 using fp4::find_tensor_scale;
 using fp4::matvec;
 using fp4::quantize;
+using fp4::quantize_both;
+using fp4::quantize_both_with_scale;
 using fp4::quantize_with_scale;
+using fp4::rotate;
 using fp4::swap_nibbles;
 using fp4::trunc;
 

@@ -35,6 +35,10 @@ struct ptx : ptx_cvt {
   FP4_PTX_PAIR(add_bfloats, "{.reg .b32 one; mov.b32 one, 0x3F803F80; fma.rn.bf16x2 %0, %1, one, %2;}")
   FP4_PTX_PAIR(multiply_bfloats, "{.reg .b32 zero; mov.b32 zero, 0x80008000; fma.rn.bf16x2 %0, %1, %2, zero;}")
 #endif
+  FP4_PTX(u32, "=r", reverse, (u32 a), "brev.b32 %0, %1;", "r"(a))
+  /// Four floats to FP4, stochastically, with a lowest.
+  FP4_PTX(u16, "=h", round_four, (float a, float b, float c, float d, u32 random),
+          "cvt.rs.satfinite.e2m1x4.f32 %0, {%4, %3, %2, %1}, %5;", "f"(a), "f"(b), "f"(c), "f"(d), "r"(random))
   /// Bits of a where c is set, else bits of b.
   FP4_PTX(u32, "=r", blend, (u32 a, u32 b, u32 c), "lop3.b32 %0, %1, %2, %3, 0xE4;", "r"(a), "r"(b), "r"(c))
   /// min(|a|, b), which is b for a NaN.

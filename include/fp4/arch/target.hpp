@@ -36,6 +36,11 @@ struct target {
   // fma of 16-bit factors into a float, and of two floats at once. The gate also ensures a new enough PTX version.
   static constexpr bool has_mixed_fma = has_e2m1_cvt;
   static constexpr bool has_float_pairs = has_e2m1_cvt && FP4_ARCH < 120;  // elsewhere ptxas splits them again
+#if defined(__CUDA_ARCH_SPECIFIC__)                                        // the `a` targets
+  static constexpr bool has_cvt_rs = FP4_ARCH / 10 == 10;
+#else
+  static constexpr bool has_cvt_rs = false;
+#endif
   static constexpr bool has_block_scaled_mma = has_e2m1_cvt && FP4_ARCH / 10 == 12;
   /// Whether a NaN that arithmetic makes is positive with all other bits set. PTX leaves that open, but NVIDIA's GPUs
   /// do it, and the register sequences count on it.

@@ -122,17 +122,19 @@ struct block_words {
   u32 scale;
 };
 
-template <class Scheme, class Recipe, class T, int N>
+template <class Scheme, class Recipe, class T, int N, class Rounding>
 FP4_COLD block_words<N> quantize_extreme_block(const scale_rule<Scheme, Recipe> rule, const words_for<vec<T, N>> values,
-                                               float amax) noexcept {
-  const auto result = quantize_block<true>(rule, from_words<vec<T, N>>(values), amax, to_nearest_t{});
+                                               float amax, const Rounding rounding) noexcept {
+  const auto result =
+      quantize_block<is_same<Rounding, to_nearest_t>>(rule, from_words<vec<T, N>>(values), amax, rounding);
   return {to_words(result.codes), bits_of(result.scale)};
 }
 
-/// `quantize_block` to the nearest FP4 under a tensor scale. All but the ordinary blocks leave the main path.
-template <class Ops, class Scheme, class Recipe, class T, int N>
+/// `quantize_block` to FP4 under a tensor scale. All but the ordinary blocks leave the main path.
+template <class Ops, class Scheme, class Recipe, class T, int N, class Rounding>
 FP4_HOST_DEVICE block<Scheme, N> quantize_on_device(const scale_rule<Scheme, Recipe>& rule, const vec<T, N>& values,
-                                                    float amax) noexcept {
+                                                    float amax, const Rounding& rounding) noexcept {
+  constexpr bool nearest = is_same<Rounding, to_nearest_t>;
   using rule_type = scale_rule<Scheme, Recipe>;
   using number = ordinary_real<Ops>;
   constexpr bool cvt_rounds = Ops::has_e4m3_cvt && !searches<Recipe>;  // and stops at the largest scale
@@ -148,14 +150,19 @@ FP4_HOST_DEVICE block<Scheme, N> quantize_on_device(const scale_rule<Scheme, Rec
   auto x = cast<vec<float, N>>(values);
   if constexpr (!rule_type::divides) {
     x = fma_lanes<Ops>(x, factor, vec<float, N>::filled(-0.0F));
-  } else if constexpr (sizeof(T) == 2) {
+  } else if constexpr (sizeof(T) == 2 && nearest) {
     x = divide_by_reciprocal<Ops>(x, factor);
   } else {
     ordinary &= divide_floats<Ops>(x, factor);
   }
-  block_words<N> result{to_words(encode_floats_on_device < Ops, rule_type::divides || rule_type::signed_zero > (x)),
-                        bits_of(byte)};
-  if (!ordinary) result = quantize_extreme_block<Scheme, Recipe, T, N>(rule, to_words(values), amax);
+  constexpr bool has_right_zeros = rule_type::divides || rule_type::signed_zero;
+  block_words<N> result{{}, bits_of(byte)};
+  if constexpr (nearest) {
+    result.codes = to_words(encode_floats_on_device<Ops, has_right_zeros>(x));
+  } else {
+    result.codes = to_words(cast<vec<float4_e2m1fn, N>>(has_right_zeros ? x : fma_lanes<Ops>(x, 1, {}), rounding));
+  }
+  if (!ordinary) result = quantize_extreme_block<Scheme, Recipe, T, N>(rule, to_words(values), amax, rounding);
   return {from_words<vec<float4_e2m1fn, N>>(result.codes), from_bits<typename Scheme::scale_type>(result.scale)};
 }
 
@@ -247,12 +254,12 @@ class block_quantizer {
                                                                     const Rounding& rounding) const noexcept {
     using namespace detail;
     check_block_element<T>();
-    static_assert(is_same<Rounding, to_nearest_t> || is_stochastic<Rounding>,
+    static_assert(is_same<Rounding, to_nearest_t> || !is_deterministic<Rounding>,
                   "blocks round to nearest or stochastically");
-    if constexpr (target::is_device && Scheme::has_tensor_scale && is_same<Rounding, to_nearest_t>) {
-      if (!is_constant_evaluated()) return quantize_on_device<ptx>(rule_, values, block_amax);
+    if constexpr (target::is_device && Scheme::has_tensor_scale) {
+      if (!is_constant_evaluated()) return quantize_on_device<ptx>(rule_, values, block_amax, rounding);
     }
-    return quantize_block(is_stochastic<Rounding> ? rule_.for_stochastic_rounding() : rule_, values, block_amax,
+    return quantize_block(is_deterministic<Rounding> ? rule_ : rule_.for_stochastic_rounding(), values, block_amax,
                           rounding);
   }
 

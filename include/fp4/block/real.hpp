@@ -38,6 +38,11 @@ struct real {
     return bit_cast<float>(power_of_two<e8m23>(e8m23::bias) - (bit_cast<u32>(a.value) & e8m23::max_ordered));
   }
 
+  /// `sign` is the sign bit, or 0.
+  FP4_HOST_DEVICE friend constexpr real flip_sign(real a, u32 sign) noexcept {
+    return bit_cast<float>(bit_cast<u32>(a.value) ^ sign);
+  }
+
   /// Adds `increment` to the bits and clears the mantissa. With 0 that is the power of two at or below `a`.
   FP4_HOST_DEVICE friend constexpr real binade(real a, i32 increment) noexcept {
     return bit_cast<float>((bit_cast<u32>(a.value) + static_cast<u32>(increment)) & ~e8m23::mantissa_mask);

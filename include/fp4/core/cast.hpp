@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fp4/core/device_cast.hpp"
+#include "fp4/core/fast_stochastic.hpp"
 #include "fp4/core/host_cast.hpp"
 
 namespace FP4_NAMESPACE {
@@ -20,10 +21,19 @@ template <class To, class From, class Rounding>
   static_assert(!known || lanes == lanes_of<source>,
                 "fp4::cast keeps the lane count; name the whole result type, as in cast<fp4::vec<float, 8>>(x8)");
   static_assert(rounding_mode<Rounding>,
-                "the rounding mode is fp4::to_nearest, toward_zero, upward, downward or stochastic{bits}");
+                "the rounding mode is fp4::to_nearest, toward_zero, upward, downward, stochastic{bits} or "
+                "fast_stochastic{words}");
 
   if constexpr (!known || lanes != lanes_of<source> || !rounding_mode<Rounding>) {
     return To{};
+  } else if constexpr (is_fast_stochastic<Rounding>) {
+    if constexpr (target::has_cvt_rs && is_same<format_of<To>, e2m1fn> &&
+                  is_one_of<format_of<source>, e8m23, e5m10, e8m7>) {
+      if (!is_constant_evaluated())
+        return reinterpret<To>(
+            encode_by_cvt_rs<ptx>(cast<vec<float, lanes>>(from, to_nearest_t{}), random_words<lanes>(rounding)));
+    }
+    return cast<To>(from, bits_for_each_lane<lanes>(rounding));
   } else {
     if constexpr (target::is_device && has_route<To, source, Rounding>) {
       if (!is_constant_evaluated()) return convert_on_device<ptx, To, source>(from, rounding);

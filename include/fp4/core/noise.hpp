@@ -44,10 +44,39 @@ class stochastic_seed {
   detail::u64 key_;
 };
 
+/// The same for `quantize`, in the mode `fast_stochastic`. Each four elements of a row share a word, which depends on
+/// the row-major index of the first.
+class fast_stochastic_seed {
+ public:
+  FP4_HOST_DEVICE constexpr explicit fast_stochastic_seed(detail::u64 seed) noexcept : seed_(seed) {}
+
+  template <int N>
+  [[nodiscard]] FP4_HOST_DEVICE constexpr auto bits(index_t first_index, index_t /*step*/ = 1) const noexcept {
+    vec<detail::u32, N / 4> words{};
+    FP4_UNROLL
+    for (int i = 0; i < N / 4; ++i) {
+      auto word = static_cast<detail::u32>(first_index + 4 * i);
+      mix(word);
+      words[i] = word;
+    }
+    return fast_stochastic{words};
+  }
+
+  /// Replaces an index, or each of a SIMD vector of them, with its word.
+  template <class Words>
+  FP4_HOST_DEVICE constexpr void mix(Words& x) const noexcept {
+    seed_.mix(x);
+    x ^= x >> 16;
+  }
+
+ private:
+  stochastic_seed seed_;
+};
+
 namespace detail {
 
 template <class Rounding>
-inline constexpr bool is_seeded = is_same<Rounding, stochastic_seed>;
+inline constexpr bool is_seeded = is_one_of<Rounding, stochastic_seed, fast_stochastic_seed>;
 
 /// How a bulk operation may round.
 template <class T>

@@ -26,7 +26,22 @@ struct stochastic {
   FP4_HOST_DEVICE constexpr explicit stochastic(const Bits& random_bits) noexcept : bits(random_bits) {}
 };
 
+/// `stochastic` from one 32-bit word for each four lanes, which Blackwell's `cvt.rs` takes as it is. `Words` is that
+/// word, or a `vec` of them. Each lane is unbiased, but lanes 0 and 1 share bytes 0 and 2 of the word, and lanes 2 and
+/// 3 bytes 1 and 3. The odd lane reads those 16 bits backwards.
+template <class Words>
+struct fast_stochastic {
+  Words words;
+
+  FP4_HOST_DEVICE constexpr explicit fast_stochastic(const Words& random_words) noexcept : words(random_words) {}
+};
+
 namespace detail {
+
+template <class T>
+inline constexpr bool is_fast_stochastic = false;
+template <class Words>
+inline constexpr bool is_fast_stochastic<fast_stochastic<Words>> = true;
 
 template <class T>
 inline constexpr bool is_stochastic = false;
@@ -38,7 +53,7 @@ inline constexpr bool is_deterministic = is_one_of<T, to_nearest_t, toward_zero_
 
 /// What `cast` takes as its second argument.
 template <class T>
-concept rounding_mode = is_deterministic<T> || is_stochastic<T>;
+concept rounding_mode = is_deterministic<T> || is_stochastic<T> || is_fast_stochastic<T>;
 
 /// Whether a directed mode moves a number of this sign away from zero.
 template <class Rounding>

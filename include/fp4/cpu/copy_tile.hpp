@@ -219,8 +219,8 @@ FP4_INLINE void copy_tile(const matrix_ref<const T>& source, const matrix_ref<T>
 /// `commit`.
 ///
 /// An operation goes through memory in the order of its operand with the widest elements. So it is the other one that
-/// may need a transpose here, and that is only quick for elements of a byte or less.
-template <class T, i64 Capacity>
+/// may need a transpose here, and unless it `Transposes`, that goes one element at a time.
+template <class T, i64 Capacity, bool Transposes = sizeof(T) == 1>
 class staged_tile {
   using lane = remove_const_t<opaque_t<T>>;
 
@@ -230,8 +230,7 @@ class staged_tile {
     if constexpr (is_const<T>) {
       if (in_place) return;
       if (home.cols != pitch) std::memset(stage_.bytes, 0, static_cast<u64>(bytes_of<T>(home.rows * pitch)));
-      copy_tile<sizeof(T) == 1>(home.template as<const lane>(),
-                                stage_.template matrix<lane>(home.rows, home.cols, pitch));
+      copy_tile<Transposes>(home.template as<const lane>(), stage_.template matrix<lane>(home.rows, home.cols, pitch));
     }
   }
 
@@ -243,8 +242,8 @@ class staged_tile {
 
   FP4_INLINE void commit() noexcept {
     if (in_place_) return;
-    copy_tile<sizeof(T) == 1>(stage_.template matrix<const lane>(home_.rows, home_.cols, pitch_),
-                              home_.template as<lane>());
+    copy_tile<Transposes>(stage_.template matrix<const lane>(home_.rows, home_.cols, pitch_),
+                          home_.template as<lane>());
   }
 
  private:

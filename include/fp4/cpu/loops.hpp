@@ -6,8 +6,11 @@
 //   runs_differ         whether two runs of codes differ
 //   transpose_square    a square of `line_elements` rows and columns
 //   finite_amax         the largest finite magnitude of a run
-//   quantize_run        a run of blocks, the last of which may be short, to runs of codes and scales
+//   quantize_run        a run of blocks, the last of which may be short, to runs of codes and scales. It may be given
+//                       each block's amax, in an array that is padded to a multiple of 16.
 //   dequantize_run      the reverse
+//   raise_maxima        the largest magnitude of each block of a run, if that is more than the one before
+//   rotate_run          the Hadamard transform of a run of whole blocks, which may be in place
 //   quantize_columns    the same for a `column_tile`
 //   dequantize_columns
 //   widen_run           a run of activations to float, times a factor
@@ -17,6 +20,7 @@
 #pragma once
 
 #include "fp4/block/dot.hpp"
+#include "fp4/block/hadamard.hpp"
 #include "fp4/cpu/caches.hpp"
 #include "fp4/view/operations.hpp"
 #include "fp4/view/scale_layout.hpp"

@@ -94,18 +94,33 @@ bits_t<format_of<T>> finite_amax(tag, const u8* source, i64 count, traffic /*hin
 
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_NOINLINE void quantize_run(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
-                               u8* codes, u8* scales, i64 count, i64 index, traffic /*hint*/) noexcept {
+                               u8* codes, u8* scales, i64 count, i64 index, traffic /*hint*/,
+                               const float* maxima = nullptr) noexcept {
   using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
-  const block_quantizer<Scheme, Recipe> quantizer(rule);
   for (i64 i = 0; i < count; i += size) {
     const i64 own = smaller<i64>(size, count - i);
     vec<T, size> values{};
     copy_up_to<sizeof values>(&values, source + bytes_of<T>(i), bytes_of<T>(own));
-    const block<Scheme> result = quantizer(values, rounding_at<size>(rounding, index + i));
+    const float largest = maxima != nullptr ? maxima[i / size] : amax(values);
+    const block<Scheme> result = quantize_block(rule, values, largest, rounding_at<size>(rounding, index + i));
     copy_up_to<sizeof result.codes>(codes + bytes_of<code>(i), &result.codes, bytes_of<code>(own));
     scales[i / size] = bits_of(result.scale);
   }
+}
+
+template <class T, int Size>
+void raise_maxima(tag, const u8* source, i64 count, float* maxima) noexcept {
+  for (i64 i = 0; i < count; i += Size)
+    maxima[i / Size] =
+        combine_amax(maxima[i / Size], amax(load_partial<vec<T, Size>>(source + bytes_of<T>(i), count - i)));
+}
+
+template <class From, class To, int Size, class Hadamard>
+void rotate_run(tag, Hadamard transform, const u8* source, u8* target, i64 count, traffic /*hint*/) noexcept {
+  for (i64 i = 0; i < count; i += Size)
+    store(target + bytes_of<To>(i),
+          cast<vec<To, Size>>(transform.as_floats(load<vec<From, Size>>(source + bytes_of<From>(i)))));
 }
 
 /// A block of FP4 has only eight magnitudes, and but for NaN a sign changes only the sign.

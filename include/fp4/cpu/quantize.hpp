@@ -6,6 +6,7 @@
 #include "fp4/cpu/amax.hpp"
 #include "fp4/cpu/block_tiles.hpp"
 #include "fp4/cpu/requantize.hpp"
+#include "fp4/cpu/transformed.hpp"
 #include "fp4/view/operands.hpp"
 #include "fp4/view/options.hpp"
 #include "fp4/view/scaled_checks.hpp"
@@ -18,9 +19,8 @@ namespace {
 /// `first_index` is the row-major index of the matrix's first element in its stack.
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_NOINLINE void quantize_matrix(const matrix_ref<const T>& source, const tensor_view<Scheme>& target,
-                                  const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding,
-                                  i64 first_index) noexcept {
-  const traffic hint = traffic::of(bytes_of<T>(source.rows * source.cols), 0);
+                                  const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, i64 first_index,
+                                  traffic hint) noexcept {
   for_each_block_tile(target, source, {true, is_seeded<Rounding>}, [&](const block_tile<Scheme>& area, auto& blocks) {
     staged_values<const T> values(source, area);
     const i64 index = first_index + area.top * source.cols + area.left;
@@ -36,6 +36,22 @@ FP4_NOINLINE void quantize_matrix(const matrix_ref<const T>& source, const tenso
       dispatch([&](auto set) { quantize_run<T>(set, rule, rounding, in, codes, scales, count, index, own_hint); });
     }
   });
+}
+
+/// Whether the options need more than the loops of `quantize_matrix` can do.
+template <class Options>
+inline constexpr bool needs_runs =
+    Options::rotates || Options::has_squares || is_same<decltype(Options::rounding), fast_stochastic_seed>;
+
+template <class T, class Scheme, class Recipe, class Options>
+FP4_INLINE void quantize_blocks(const matrix_ref<const T>& source, const tensor_view<Scheme>& target,
+                                const scale_rule<Scheme, Recipe>& rule, const Options& options, i64 first_index,
+                                traffic hint) noexcept {
+  if constexpr (needs_runs<Options>) {
+    quantize_transformed(source, target, rule, options, first_index, source.cols, hint);
+  } else {
+    quantize_matrix(source, target, rule, options.rounding, first_index, hint);
+  }
 }
 
 /// The rule under a tensor scale that is `stored`, or whose place `HoldsAmax` for now.
@@ -95,11 +111,13 @@ FP4_INLINE void quantize_one(const matrix_ref<const T>& values, const tensor_vie
                              const Options& options, [[maybe_unused]] i64 first_index) noexcept {
   constexpr bool finds_scale = Steps != quantize_steps::blocks && Scheme::has_tensor_scale;
   tensor_scale* const stored = target.tensor_scales().mutable_data_ptr();
-  if constexpr (finds_scale) *stored = tensor_scale::from_multiplier(matrix_amax(values));
+  if constexpr (finds_scale) *stored = tensor_scale::from_multiplier(transformed_amax<Scheme>(values, options));
   [[maybe_unused]] const auto rule = rule_for<finds_scale, Scheme, Options>(stored, 0);
   if constexpr (finds_scale) *stored = rule.stored;
   if constexpr (Steps != quantize_steps::tensor_scale) {
-    if (!target.qdata().empty()) quantize_matrix(values, target, rule, options.rounding, first_index);
+    if (!target.qdata().empty())
+      quantize_blocks(values, target, rule, options, first_index,
+                      traffic::of(bytes_of<T>(values.rows * values.cols), 0));
   }
 }
 
@@ -108,12 +126,12 @@ status quantize_views(const view<T, Rank>& source, const scaled_view<Scheme, Cod
                       const Options& options) noexcept {
   using lane = lane_t<format_of<T>>;
   constexpr bool finds_scale = Steps != quantize_steps::blocks && Scheme::has_tensor_scale;
-  status checked = check_quantize(source, target, finds_scale);
+  status checked = check_quantize<Options>(source, target, finds_scale);
   if (checked.ok() && !finds_scale) checked = check_tensor_scales(target.tensor_scales());
   if (!checked.ok() || (source.empty() && !finds_scale)) return checked;
 
   [[maybe_unused]] const default_fpu_modes modes;
-  if constexpr (Rank == 3) {
+  if constexpr (Rank == 3 && !Options::rotates && !Options::has_squares) {
     if (stack_of_rows::describes(target)) {
       const auto rows = matrix_of<const lane>(source.select(1, 0));
       if constexpr (Scheme::has_tensor_scale) {
@@ -135,7 +153,7 @@ status quantize_views(const view<T, Rank>& source, const scaled_view<Scheme, Cod
 template <quantize_steps Steps, class T, class Scheme, class Options>
 status quantize_views(const view<T, 2>& source, const grouped_view<Scheme>& target, const Options& options) noexcept {
   constexpr bool finds_scale = Steps != quantize_steps::blocks && Scheme::has_tensor_scale;
-  status checked = check_quantize_groups(source, target);
+  status checked = check_quantize_groups<Options>(source, target);
   if (checked.ok() && !finds_scale) checked = check_tensor_scales(target.tensor_scales());
   for (i64 i = 0; checked.ok() && i < target.group_count(); ++i) checked = target.rows_of(i).validity(target.rows());
   if (!checked.ok()) return checked;
@@ -154,8 +172,8 @@ status quantize_views(const view<T, 2>& source, const grouped_view<Scheme>& targ
 }  // namespace detail
 
 /// Quantizes float, half or bfloat16. If the scheme has tensor scales, it first finds each matrix's, from the largest
-/// finite magnitude, and stores it. It writes the padding of tiled scales too. The options are a recipe and a
-/// `stochastic_seed`.
+/// finite magnitude, and stores it. It writes the padding of tiled scales too. The options are a recipe, a
+/// seed, and a `hadamard` or `square_blocks`.
 ///
 /// A block with NaN or infinity gets a NaN scale and codes 0, and harms no other block.
 ///
@@ -168,12 +186,13 @@ static FP4_INLINE status quantize(const Source& source, Target&& target, const O
                                               read_quantize_options(options...));
 }
 
-/// Only finds and stores the tensor scales, so that shards can then be written with `quantize_with_scale`.
-template <detail::source_operand Source, detail::target_operand Target>
-static FP4_INLINE status find_tensor_scale(const Source& source, Target&& target) noexcept {
+/// Only finds and stores the tensor scales, so that shards can then be written with `quantize_with_scale` under the
+/// same options.
+template <detail::source_operand Source, detail::target_operand Target, class... Options>
+static FP4_INLINE status find_tensor_scale(const Source& source, Target&& target, const Options&... options) noexcept {
   using namespace detail;
   return quantize_views<quantize_steps::tensor_scale>(source_of(source), target_of(std::forward<Target>(target)),
-                                                      read_quantize_options());
+                                                      read_quantize_options(options...));
 }
 
 /// As `quantize`, but it reads the tensor scale, such as a calibrated one. Values beyond its range saturate.

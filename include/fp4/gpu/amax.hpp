@@ -23,11 +23,17 @@ FP4_DEVICE u32 finite_amax_bits(const vec<T, N>& x) noexcept {
   return largest;
 }
 
+/// Every lane must call it. Each `team` neighbouring lanes get their own.
+FP4_DEVICE u32 largest_in_warp(u32 largest, int team = warp_lanes) noexcept {
+  for (int distance = team / 2; distance > 0; distance /= 2)
+    largest = larger(largest, warp::shuffle_xor(largest, distance));
+  return largest;
+}
+
 /// Raises `result` to the largest that any thread of the CTA has. They must all call it.
 FP4_DEVICE void join_maxima(u32 largest, u32* result) noexcept {
   FP4_SHARED u32 by_warp[cta_warps];
-  for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
-    largest = larger(largest, warp::shuffle_xor(largest, distance));
+  largest = largest_in_warp(largest);
   if (lane_in_warp() == 0) by_warp[warp_in_cta()] = largest;
   sync_cta();
   if (thread_in_cta() != 0) return;
@@ -86,9 +92,8 @@ find_row_amax(const matrix_ref<const T> source, const team_plan teams, const Gro
   fetched<T, n, pieces_per_thread> x;
   if (first.after > 0) x = {first, n << teams.bits, source.col_stride};
   const i64 result = grouping.result_of(row);
-  u32 largest = finite_amax_bits(reinterpret<vec<T, n * pieces_per_thread>>(x.pieces()));
-  for (int distance = teams.size() / 2; distance > 0; distance /= 2)
-    largest = larger(largest, warp::shuffle_xor(largest, distance));
+  const u32 largest =
+      largest_in_warp(finite_amax_bits(reinterpret<vec<T, n * pieces_per_thread>>(x.pieces())), teams.size());
   if (teams.member() == 0 && row < source.rows && result >= 0) atomic_max(results + result, largest);
 }
 

@@ -93,9 +93,9 @@ struct block_job {
 
 /// Calls `launch_some(values, blocks, first, joined)` with parts of two stacks that fit a grid, from matrix `first` on.
 /// A `stack_of_rows` comes `joined`, as one matrix.
-template <class T, class Scaled, class Launch>
+template <bool MayJoin = true, class T, class Scaled, class Launch>
 status for_stacks(const view<T, 3>& values, const Scaled& blocks, Launch launch_some) noexcept {
-  if (stack_of_rows::describes(blocks))
+  if (MayJoin && stack_of_rows::describes(blocks))
     return launch_some(values.transpose(0, 1), stack_of_rows::joined(blocks).as_stack(), 0, true);
   return for_matrices(blocks.extent(0), [&](i64 begin, i64 end) {
     return launch_some(values.slice(0, begin, end), blocks.slice(0, begin, end), begin, false);

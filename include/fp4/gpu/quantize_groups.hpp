@@ -116,7 +116,7 @@ status launch_quantize(const view<T, 2>& source, const grouped_view<Scheme>& tar
   const i64 ctas_per_group = smaller<i64>(1 + padding / (16 * scale_group * cta_threads), 64);
   const bool fits =
       teams.ctas_for(target.rows()) <= max_grid_ctas && target.group_count() <= max_grid_ctas / ctas_per_group;
-  status launched = first_failure(last.validity, check_quantize_groups(source, target),
+  status launched = first_failure(last.validity, check_quantize_groups<Options>(source, target),
                                   require(fits, "too many rows or groups for one launch; slice the tensor"));
   const group_finder<Scheme> finder{target};
   if constexpr (finds_scale) {

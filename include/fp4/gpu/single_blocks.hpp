@@ -25,12 +25,17 @@ FP4_DEVICE void for_own_blocks(i64 rows, i64 blocks, Visit visit) noexcept {
   }
 }
 
-/// Calls `launch_for(which)` once, or if blocks of `codes` may share bytes, once for each half of them.
+/// Whether blocks of these codes may share bytes, or are not contiguous.
+template <class Code, int Rank>
+bool shares_bytes(const view<Code, Rank>& codes) noexcept {
+  const bool odd_matrices = is_packed<Code> && Rank == 3 && codes.extent(0) > 1 && codes.stride(0) % 2 != 0;
+  return !codes.empty() && (odd_matrices || !matrix_of<Code>(codes).rows_start_on_bytes());
+}
+
+/// Calls `launch_for(which)` once, or if `codes` share bytes, once for each half of them.
 template <class Code, int Rank, class Launch>
 status for_nibbles(const view<Code, Rank>& codes, Launch launch_for) noexcept {
-  const bool apart = matrix_of<Code>(codes).rows_start_on_bytes() &&
-                     (!is_packed<Code> || Rank == 2 || codes.extent(0) == 1 || codes.stride(0) % 2 == 0);
-  if (apart) return launch_for(nibbles::all);
+  if (!shares_bytes(codes)) return launch_for(nibbles::all);
   const status launched = launch_for(nibbles::low);
   return launched.ok() && is_packed<Code> ? launch_for(nibbles::high) : launched;
 }

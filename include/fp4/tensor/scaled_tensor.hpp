@@ -94,8 +94,7 @@ using nvfp4_stack = scaled_tensor<nvfp4, 3>;
 using mxfp4_stack = scaled_tensor<mxfp4, 3>;
 using mxfp8_stack = scaled_tensor<mxfp8, 3>;
 
-/// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`. The options are a recipe, a `stochastic_seed` and a
-/// `scale_layout`.
+/// Quantizes into a new tensor: `quantize<fp4::nvfp4>(x)`. It also takes a `scale_layout` among its options.
 template <detail::block_scheme Scheme, detail::source_operand Source, class... Options>
 [[nodiscard]] static scaled_tensor<Scheme, Source::rank()> quantize(const Source& source, const Options&... options) {
   using namespace detail;

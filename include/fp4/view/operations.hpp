@@ -92,6 +92,8 @@ FP4_HOST_DEVICE constexpr void mark_differences(Words& a, const Words& b) noexce
 template <class To, class From, class Rounding>
 FP4_HOST_DEVICE constexpr auto make_convert_op(const Rounding& rounding) noexcept {
   using wide = conditional_t<is_packed<To>, From, To>;
+  static_assert(!is_same<Rounding, fast_stochastic_seed>,
+                "only quantize takes a fast_stochastic_seed; pass a stochastic_seed");
   static_assert(is_packed<To> != is_packed<From>,
                 "fp4::convert needs one view of float4_e2m1fn and one of another type; see fp4::copy");
   static_assert(is_number<wide>, "fp4::convert does not know this element type; specialize fp4::float_traits for it");

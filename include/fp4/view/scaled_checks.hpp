@@ -70,14 +70,19 @@ FP4_HOST_DEVICE bool touches(const Scaled& tensor, const scaled_view<Scheme, Ele
          (!is_in_place(tensor.tensor_scales(), other.tensor_scales()) && touches(tensor, other.tensor_scales()));
 }
 
+FP4_HOST_DEVICE constexpr status check_whole_blocks(i64 cols, int block_size) noexcept {
+  return require(cols % block_size == 0, "a Hadamard transform needs rows of whole blocks; pad them with zeros");
+}
+
 /// `source` is a view of values, or a tensor.
-template <class Source, class Scaled>
+template <class Options, class Source, class Scaled>
 FP4_HOST_DEVICE status check_quantize(const Source& source, const Scaled& target, bool finds_scale) noexcept {
   static_assert(!is_const<typename Scaled::scale_type>,
                 "the target is a const view; the source comes first and the target second");
   if constexpr (!requires { typename Source::scheme; }) check_block_element<typename Source::element_type>();
   return first_failure(check_same_shape(source, target), check_scaled_target(target),
                        refuse_overlap(touches(target, source)),
+                       Options::rotates ? check_whole_blocks(target.cols(), Scaled::scheme::block_size) : status{},
                        require(!(finds_scale && target.is_window()),
                                "a slice shares its tensor scale with the rest of the matrix; call find_tensor_scale on "
                                "the whole, and then quantize_with_scale"));
@@ -86,14 +91,41 @@ FP4_HOST_DEVICE status check_quantize(const Source& source, const Scaled& target
 template <class Options, class Source, class Target>
 FP4_HOST_DEVICE status check_requantize(const Source& source, const Target& target, bool finds_scale) noexcept {
   static_assert(is_same<Options, quantize_options<recipe::standard_t, to_nearest_t>>,
-                "a block-scaled source takes no recipe or seed; dequantize it first to use one");
-  return first_failure(check_tensor(source), check_quantize(source, target, finds_scale));
+                "a block-scaled source takes no recipe or other option; dequantize it first to use one");
+  return first_failure(check_tensor(source), check_quantize<Options>(source, target, finds_scale));
+}
+
+template <class Options, class T, int Rank, class First, class Second>
+FP4_HOST_DEVICE status check_quantize_both(const view<T, Rank>& source, const First& by_rows, const Second& by_columns,
+                                           bool finds_scale) noexcept {
+  static_assert(is_same<First, Second>, "the two targets of quantize_both are mutable tensors of one scheme and rank");
+  // Given tensor scales may be the very same; found ones are written for each.
+  const bool apart =
+      !touches(by_rows, by_columns) && !(finds_scale && overlap(by_rows.tensor_scales(), by_columns.tensor_scales()));
+  return first_failure(check_quantize<typename Options::without_hadamard_t>(source, by_rows, finds_scale),
+                       check_quantize<Options>(source.transpose(Rank - 2, Rank - 1), by_columns, finds_scale),
+                       require(apart, "the two targets overlap"));
+}
+
+template <int Size, class From, class To, int Rank>
+FP4_HOST_DEVICE status check_rotate(const view<From, Rank>& source, const view<To, Rank>& target) noexcept {
+  check_block_element<From>();
+  check_block_element<To>();
+  static_assert(Rank <= 3, "rotate takes up to three dimensions; reshape the views");
+  const bool in_place = sizeof(From) == sizeof(To) &&
+                        static_cast<const void*>(source.const_data_ptr()) == target.const_data_ptr() &&
+                        source.strides() == target.strides();
+  return first_failure(check_same_shape(source, target), check_target(target),
+                       in_place ? status{} : check_apart(source, target),
+                       check_whole_blocks(target.extent(Rank - 1), Size));
 }
 
 /// The offsets themselves are left to the back end.
-template <class T, class Scheme>
+template <class Options, class T, class Scheme>
 FP4_HOST_DEVICE status check_quantize_groups(const view<T, 2>& source, const grouped_view<Scheme>& target) noexcept {
   check_block_element<T>();
+  static_assert(!Options::rotates && !Options::has_squares,
+                "groups take no hadamard or square_blocks; rotate the source first");
   const auto meets_target = [&](const auto& other) {
     return overlap(target.qdata(), other) || overlap(target.scales(), other) || overlap(target.tensor_scales(), other);
   };

@@ -91,7 +91,7 @@ FP4_COLD constexpr status name_fault(fault problem) noexcept {
     case fault::strided_scales: return status::failure("the tiled scales of a matrix must be contiguous; only row-major ones take strides");
     case fault::no_tensor_scale: return status::failure("missing tensor scale: the scheme needs one, but the pointer is null");
     case fault::tensor_scale_count: return status::failure("the scheme needs a contiguous view of one tensor scale for each matrix");
-    case fault::scales_of_shard: return status::failure("these scales are strided, or a shard's, and so not a buffer of their own; use grid(), or clone the tensor");
+    case fault::scales_of_shard: return status::failure("these scales are strided, or a shard's, and so not a buffer of their own; use grid(), or clone the shard or tensor");
     case fault::split_block: return status::failure("the slice splits a block: columns are cut only at multiples of the block size");
     case fault::bad_offsets: return status::failure("offsets out of range: they must not fall, and must lie from 0 to the number of rows");
     case fault::bad_layout: break;

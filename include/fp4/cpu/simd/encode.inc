@@ -63,20 +63,36 @@ FP4_SIMD V high_halves_within_quads(V a, V b) noexcept {
 
 inline constexpr auto lane_numbers = tabulate<u32, float_lanes>([](u32 lane) { return lane; });
 
+/// Each lane's 16 random bits.
+FP4_SIMD u32v random_bits(const stochastic_seed& seed, counter at) noexcept {
+  u32v random = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index);
+  seed.mix(random);
+  return random >> 16;
+}
+
+/// `bits_for_each_lane`, for lanes that follow each other in a row.
+FP4_SIMD u32v random_bits(const fast_stochastic_seed& seed, counter at) noexcept {
+  const auto lanes = read<u32v>(&lane_numbers);
+  u32v words = (lanes & ~3U) + static_cast<u32>(at.index);
+  seed.mix(words);
+  u32v reversed = words;
+  reverse_bits(reversed);
+  const u32v own = ((lanes & 1) != 0 ? reversed : words) >> ((lanes + 1) & 2) * 4;
+  return (own & 0xFF) | (own >> 8 & 0xFF00);
+}
+
 /// Adds the random bits to a fixed-point position among the codes, and drops the fraction. A normal number's bits are
 /// that position plus a constant; below, the position is a multiple of the number, which a change of exponent makes
 /// whole.
 template <class Format>
-FP4_SIMD i32v round_stochastically(i32v size, const stochastic_seed& seed, counter at) noexcept {
+FP4_SIMD i32v round_stochastically(i32v size, u32v random) noexcept {
   constexpr auto least_normal = static_cast<i32>(power_of_two<e8m23>(Format::min_exponent));
   constexpr int fraction_bits = e8m23::mantissa_bits - Format::mantissa_bits;
-  u32v random = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index);
-  seed.mix(random);
   constexpr i32 to_whole = (e8m23::mantissa_bits - Format::min_exponent) * exponent_step;
   const i32v below = truncate_floats(as<f32v>(size + to_whole));
   const i32v above = size + (exponent_step - least_normal);
   const i32v position = size < least_normal ? below : above;
-  return (position + as<i32v>(random >> 16 << (fraction_bits - 16))) >> fraction_bits;
+  return (position + as<i32v>(random << (fraction_bits - 16))) >> fraction_bits;
 }
 
 /// Beside a number whose last place is the format's spacing, an addition rounds, and leaves the significand in the low
@@ -99,7 +115,7 @@ FP4_SIMD i16v encode_in_lanes(f32v x, [[maybe_unused]] const Rounding& rounding,
   const i32v sign = negative & static_cast<i8>(Format::sign_mask);
   const i32v size = lane_min(as<i32v>(magnitudes(x)), as<i32v>(splat(largest_of<Format>)));
   if constexpr (is_seeded<Rounding>) {
-    return as<i16v>(round_stochastically<Format>(size, rounding, at) | sign);
+    return as<i16v>(round_stochastically<Format>(size, random_bits(rounding, at)) | sign);
   } else {
     return as<i16v>(round_by_adding<Format>(size) | sign);
   }

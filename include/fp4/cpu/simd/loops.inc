@@ -9,6 +9,7 @@
 #include "fp4/cpu/simd/elementwise.inc"
 #include "fp4/cpu/simd/reals.inc"
 #include "fp4/cpu/simd/quantize.inc"
+#include "fp4/cpu/simd/training.inc"
 #include "fp4/cpu/simd/dequantize.inc"
 #include "fp4/cpu/simd/columns.inc"
 #include "fp4/cpu/simd/matvec.inc"

@@ -133,7 +133,8 @@ FP4_SIMD u8v encode_scaled(const u8* source, const float* factors, int first, co
 /// Whole steps, of `scales_ahead` elements at most. It reads, and writes the scales of, whole groups.
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, const u8* source,
-                              u8* codes, u8* scales, i64 count, i64 index, bool read_ahead) noexcept {
+                              u8* codes, u8* scales, i64 count, i64 index, bool read_ahead,
+                              const float* maxima) noexcept {
   using rule_type = scale_rule<Scheme, Recipe>;
   using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
@@ -143,7 +144,8 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
     if (read_ahead) prefetch<bytes_of<T>(group_size<Scheme>) / 4>(source + bytes_of<T>(i) / 4, 8192);
     const u8* in = source + bytes_of<T>(i);
     const f32v own_factors =
-        scale_blocks(rule, reals(block_maxima<T, size>(in)), group_magnitudes<T, size, false>{in}, scales + i / size);
+        scale_blocks(rule, reals(maxima != nullptr ? read<f32v>(maxima + i / size) : block_maxima<T, size>(in)),
+                     group_magnitudes<T, size, false>{in}, scales + i / size);
     write(factors + i / size, own_factors);
     without_codes |= as<u32v>(as<u32v>(own_factors) == 0);
   }
@@ -163,7 +165,8 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
 
 template <class T, class Scheme, class Recipe, class Rounding>
 FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding, const u8* source,
-                                 u8* codes, u8* scales, i64 count, i64 index, traffic hint) noexcept {
+                                 u8* codes, u8* scales, i64 count, i64 index, traffic hint,
+                                 const float* maxima = nullptr) noexcept {
   using code = element_t<Scheme>;
   constexpr i64 group = group_size<Scheme>;
   const i64 longest_piece = hint.prefetch ? 4096 / size_of<T> : scales_ahead;  // half of what is read ahead
@@ -178,7 +181,8 @@ FP4_SIMD_ENTRY void quantize_run(tag, const scale_rule<Scheme, Recipe> rule, con
     u8* own_scales = scales + done / Scheme::block_size;
     quantize_groups<T>(rule, rounding, whole ? in : last_source.fill(in, bytes_of<T>(left)),
                        whole ? codes + bytes_of<code>(done) : last_codes.bytes, whole ? own_scales : last_scales.bytes,
-                       piece, index + done, hint.prefetch);
+                       piece, index + done, hint.prefetch,
+                       maxima != nullptr ? maxima + done / Scheme::block_size : nullptr);
     if (!whole) {
       last_codes.drain(codes + bytes_of<code>(done), bytes_of<code>(left));
       last_scales.drain(own_scales, block_count<Scheme>(left));

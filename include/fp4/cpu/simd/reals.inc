@@ -34,6 +34,10 @@ FP4_TARGET inline reals binade(const reals& a, i32 increment) noexcept {
   return reals(as<f32v>((as<u32v>(a.lanes) + static_cast<u32>(increment)) & ~e8m23::mantissa_mask));
 }
 
+FP4_TARGET inline reals flip_sign(const reals& a, u32 sign) noexcept {
+  return reals(as<f32v>(as<u32v>(a.lanes) ^ sign));
+}
+
 FP4_TARGET inline reals reciprocal(const reals& a) noexcept { return reals(divide(splat(1), a.lanes)); }
 FP4_TARGET inline reals reciprocal_of_power(const reals& a) noexcept {
   return reals(as<f32v>(power_of_two<e8m23>(e8m23::bias) - (as<u32v>(a.lanes) & e8m23::max_ordered)));

@@ -1,0 +1,2 @@
+// Training on the CPU.
+#include "training/training_tests.hpp"
