@@ -28,6 +28,8 @@ void add_training(const std::string& type, shape size) {
   add_case(
       "training " + type + "/" + size.name(),
       {{"fp4", one()},
+       {"fp4 transposed",
+        ours(size, [=](shape s) { return fp4::quantize_with_scale(x(s).transpose(0, 1), columns(s), recipe); })},
        {"fp4 hadamard", one(rotation)},
        {"fp4 square_blocks", one(fp4::square_blocks)},
        {"fp4 fast stochastic", one(fp4::fast_stochastic_seed(1))},

@@ -11,6 +11,10 @@ namespace detail {
 template <class T>
 using rotated_t = conditional_t<is_same<format_of<T>, e8m7>, T, float>;
 
+/// The float nearest to 1 / sqrt(N).
+template <int N>
+inline constexpr float hadamard_norm = N == 16 ? 0.25F : 0x1.6A09E6p-3F;
+
 }  // namespace detail
 
 /// Negates element i of a block if bit i of `signs` is set, and multiplies the block by the orthonormal Hadamard matrix
@@ -48,7 +52,6 @@ struct basic_hadamard {
   template <class Real, int N>
   FP4_HOST_DEVICE constexpr void apply(detail::array<Real, N>& x) const noexcept {
     static_assert(N == 16 || N == 32, "a Hadamard transform spans a block of 16 or 32 elements");
-    constexpr float norm = N == 16 ? 0.25F : 0x1.6A09E6p-3F;
     FP4_ALWAYS_UNROLL
     for (int i = 0; i < (Inverse ? 0 : N); ++i) x[i] = flip_sign(x[i], sign_of(i));
     FP4_ALWAYS_UNROLL
@@ -63,7 +66,8 @@ struct basic_hadamard {
       }
     }
     FP4_ALWAYS_UNROLL
-    for (int i = 0; i < N; ++i) x[i] = x[i] * flip_sign(detail::real(norm), Inverse ? sign_of(i) : 0).value;
+    for (int i = 0; i < N; ++i)
+      x[i] = x[i] * flip_sign(detail::real(detail::hadamard_norm<N>), Inverse ? sign_of(i) : 0).value;
   }
 
  private:

@@ -6,20 +6,16 @@
 
 namespace FP4_NAMESPACE::detail {
 
-/// Reverses the bits of a word, or of each in a SIMD vector.
-template <class Words, class Ops = ptx>
-FP4_HOST_DEVICE constexpr void reverse_bits(Words& x) noexcept {
-  if constexpr (Ops::is_device && is_same<Words, u32>) {
-    if (!is_constant_evaluated()) {
-      x = Ops::reverse(x);
-      return;
-    }
+template <class Ops = ptx>
+FP4_HOST_DEVICE constexpr u32 reverse_bits(u32 x) noexcept {
+  if constexpr (Ops::is_device) {
+    if (!is_constant_evaluated()) return Ops::reverse(x);
   }
-  x = (x >> 1 & 0x55555555U) | (x & 0x55555555U) << 1;
-  x = (x >> 2 & 0x33333333U) | (x & 0x33333333U) << 2;
-  x = (x >> 4 & 0x0F0F0F0FU) | (x & 0x0F0F0F0FU) << 4;
-  x = (x >> 8 & 0x00FF00FFU) | (x & 0x00FF00FFU) << 8;
-  x = x >> 16 | x << 16;
+  x = (x >> 1 & 0x55555555) | (x & 0x55555555) << 1;
+  x = (x >> 2 & 0x33333333) | (x & 0x33333333) << 2;
+  x = (x >> 4 & 0x0F0F0F0F) | (x & 0x0F0F0F0F) << 4;
+  x = (x >> 8 & 0x00FF00FF) | (x & 0x00FF00FF) << 8;
+  return x >> 16 | x << 16;
 }
 
 template <int N, class Words>
@@ -36,7 +32,7 @@ FP4_HOST_DEVICE constexpr stochastic<vec<u16, N>> bits_for_each_lane(const fast_
   FP4_UNROLL
   for (int lane = 0; lane < N; ++lane) {
     u32 word = random_words<N>(rounding)[lane / 4];
-    if (lane % 2 != 0) reverse_bits(word);
+    if (lane % 2 != 0) word = reverse_bits(word);
     if (lane % 4 == 1 || lane % 4 == 2) word >>= 8;
     bits[lane] = static_cast<u16>((word & 0xFF) | (word >> 8 & 0xFF00));
   }

@@ -68,6 +68,16 @@ struct staged_blocks {
                !area.by_columns) {}
 };
 
+template <class T>
+FP4_INLINE bool is_transposed(const matrix_ref<T>& values) noexcept {
+  return values.row_stride == 1 && values.col_stride != 1;
+}
+
+template <class T>
+FP4_INLINE bool suits_columns(const matrix_ref<T>& values) noexcept {
+  return is_transposed(values) && values.rows >= 16;
+}
+
 /// What a traversal has to keep to.
 struct tile_rules {
   bool takes_columns = false;  ///< Whether the operation has a loop for a `column_tile`.
@@ -93,7 +103,7 @@ FP4_INLINE void for_each_block_tile(const scaled_view<Scheme, Code, 2>& matrix, 
   if constexpr (!is_const<Code>) {
     if (grid.padded_rows != values.rows || grid.padded_blocks != matrix.blocks_per_row()) clear_padding<Scheme>(matrix);
   }
-  const bool by_columns = rules.takes_columns && values.row_stride == 1 && values.col_stride != 1 && values.rows >= 16;
+  const bool by_columns = rules.takes_columns && suits_columns(values);
   const tile_shape shape = by_columns ? tile_shape{column_tile_rows, column_tile_cols<Scheme>}
                                       : shape_of_runs<Scheme>(values, rules.needs_indices);
   for_each_part(1, values.rows, values.cols, [&](i64 /*index*/, const tile& part) {

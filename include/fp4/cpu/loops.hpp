@@ -11,8 +11,9 @@
 //   dequantize_run      the reverse
 //   raise_maxima        the largest magnitude of each block of a run, if that is more than the one before
 //   rotate_run          the Hadamard transform of a run of whole blocks, which may be in place
-//   quantize_columns    the same for a `column_tile`
+//   quantize_columns    quantize for a `column_tile`, with any Hadamard transform
 //   dequantize_columns
+//   rotated_amax_of_columns   the bits of its largest finite magnitude after that transform
 //   widen_run           a run of activations to float, times a factor
 //   prepare_panel       activations, into the order in which `dot_rows` wants them
 //   dot_rows            rows of weights, a few at a time, times a few prepared panels; whether all sums are finite

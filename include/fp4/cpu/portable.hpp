@@ -163,17 +163,39 @@ FP4_NOINLINE void dequantize_run(tag, const u8* codes, const u8* scales, tensor_
   }
 }
 
-template <class T, class Scheme, class Recipe, class Rounding>
-FP4_NOINLINE void quantize_columns(tag, const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding,
+template <class T, int Size>
+vec<T, Size> block_in_row(const column_tile<const u8, u8>& tile, i64 row, i64 left) noexcept {
+  vec<T, Size> values{};
+  for (int i = 0; i < Size && left + i < tile.cols; ++i)
+    values[i] = (place<const T>{tile.values + (left + i) * tile.pitch} + row).read();
+  return values;
+}
+
+template <class T, int Size>
+u32 rotated_amax_of_columns(tag, hadamard transform, const column_tile<const u8, u8>& tile) noexcept {
+  u32 largest = 0;
+  for (i64 i = 0; i < tile.rows * tile.cols / Size; ++i) {
+    const auto values =
+        cast<vec<float, Size>>(transform(block_in_row<T, Size>(tile, i % tile.rows, i / tile.rows * Size)));
+    largest = larger(largest, finite_amax<float>({}, reinterpret_cast<const u8*>(&values), Size, {}));
+  }
+  return largest;
+}
+
+template <class T, class Scheme, class Recipe, class Options>
+FP4_NOINLINE void quantize_columns(tag, const scale_rule<Scheme, Recipe>& rule, const Options& options,
                                    const column_tile<const u8, u8>& tile, counter at, traffic /*hint*/) noexcept {
   using code = element_t<Scheme>;
   for (i64 row = 0; row < tile.rows; ++row) {
-    u8 values[bytes_of<T>(column_tile_cols<Scheme>)];
+    constexpr int size = Scheme::block_size;
+    using values = decltype(options.transformed(vec<T, size>{}));
+    array<values, column_tile_blocks<Scheme>> blocks;
     u8 codes[cache_line];
-    for (i64 col = 0; col < tile.cols; ++col)
-      memcpy(values + bytes_of<T>(col), tile.values + col * tile.pitch + bytes_of<T>(row), sizeof(T));
-    quantize_run<T>({}, rule, rounding, values, codes, tile.scales + row * column_tile_blocks<Scheme>, tile.cols,
-                    (at + row).index, {});
+    for (int k = 0; k * size < tile.cols; ++k)
+      blocks[k] = options.transformed(block_in_row<T, size>(tile, row, k * size));
+    quantize_run<typename values::value_type>({}, rule, options.rounding, reinterpret_cast<const u8*>(&blocks), codes,
+                                              tile.scales + row * column_tile_blocks<Scheme>, tile.cols,
+                                              (at + row).index, {});
     for (i64 col = 0; col < tile.cols; ++col)
       (place<code>{tile.codes} + (col * column_tile_rows + row)).write((place<const code>{codes} + col).read());
   }

@@ -16,42 +16,47 @@ namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
-/// `first_index` is the row-major index of the matrix's first element in its stack.
-template <class T, class Scheme, class Recipe, class Rounding>
+/// Element (row, col) has the row-major index `first_index + row * index_pitch + col`. Unless the source
+/// `suits_columns`, the options have no transform and `index_pitch` is its width.
+template <class T, class Scheme, class Recipe, class Options>
 FP4_NOINLINE void quantize_matrix(const matrix_ref<const T>& source, const tensor_view<Scheme>& target,
-                                  const scale_rule<Scheme, Recipe>& rule, const Rounding& rounding, i64 first_index,
-                                  traffic hint) noexcept {
-  for_each_block_tile(target, source, {true, is_seeded<Rounding>}, [&](const block_tile<Scheme>& area, auto& blocks) {
-    staged_values<const T> values(source, area);
-    const i64 index = first_index + area.top * source.cols + area.left;
-    const u8* const in = values.bytes();
-    u8* const codes = blocks.codes.bytes();
-    u8* const scales = blocks.scales.bytes();
-    if (area.by_columns) {
-      const column_tile<const u8, u8> columns{in, bytes_of<T>(source.col_stride), codes, scales, area.rows, area.cols};
-      dispatch([&](auto set) { quantize_columns<T>(set, rule, rounding, columns, {index, source.cols}, hint); });
-    } else {
-      const i64 count = area.count();
-      const traffic own_hint = values.is_in_place() ? hint : traffic{};
-      dispatch([&](auto set) { quantize_run<T>(set, rule, rounding, in, codes, scales, count, index, own_hint); });
-    }
-  });
+                                  const scale_rule<Scheme, Recipe>& rule, const Options& options, i64 first_index,
+                                  i64 index_pitch, traffic hint) noexcept {
+  for_each_block_tile(
+      target, source, {true, is_seeded<decltype(options.rounding)>}, [&](const block_tile<Scheme>& area, auto& blocks) {
+        const i64 index = first_index + area.top * index_pitch + area.left;
+        u8* const codes = blocks.codes.bytes();
+        u8* const scales = blocks.scales.bytes();
+        if (area.by_columns) {
+          const column_tile<const u8, u8> columns{source.at(area.top, area.left).bytes,
+                                                  bytes_of<T>(source.col_stride),
+                                                  codes,
+                                                  scales,
+                                                  area.rows,
+                                                  area.cols};
+          dispatch([&](auto set) { quantize_columns<T>(set, rule, options, columns, {index, index_pitch}, hint); });
+        } else if constexpr (!Options::rotates) {
+          staged_values<const T> values(source, area);
+          const u8* const in = values.bytes();
+          const i64 count = area.count();
+          const traffic own_hint = values.is_in_place() ? hint : traffic{};
+          dispatch([&](auto set) {
+            quantize_run<T>(set, rule, options.rounding, in, codes, scales, count, index, own_hint);
+          });
+        }
+      });
 }
 
-/// Whether the options need more than the loops of `quantize_matrix` can do.
-template <class Options>
-inline constexpr bool needs_runs =
-    Options::rotates || Options::has_squares || is_same<decltype(Options::rounding), fast_stochastic_seed>;
-
-template <class T, class Scheme, class Recipe, class Options>
+/// With `InBands`, the source is only some columns of a matrix whose rows have `index_pitch`.
+template <bool InBands = false, class T, class Scheme, class Recipe, class Options>
 FP4_INLINE void quantize_blocks(const matrix_ref<const T>& source, const tensor_view<Scheme>& target,
                                 const scale_rule<Scheme, Recipe>& rule, const Options& options, i64 first_index,
-                                traffic hint) noexcept {
-  if constexpr (needs_runs<Options>) {
-    quantize_transformed(source, target, rule, options, first_index, source.cols, hint);
-  } else {
-    quantize_matrix(source, target, rule, options.rounding, first_index, hint);
+                                i64 index_pitch, traffic hint) noexcept {
+  if constexpr (InBands || Options::rotates || Options::has_squares) {
+    if (Options::has_squares || !suits_columns(source))
+      return quantize_transformed(source, target, rule, options, first_index, index_pitch, hint);
   }
+  if constexpr (!Options::has_squares) quantize_matrix(source, target, rule, options, first_index, index_pitch, hint);
 }
 
 /// The rule under a tensor scale that is `stored`, or whose place `HoldsAmax` for now.
@@ -116,7 +121,7 @@ FP4_INLINE void quantize_one(const matrix_ref<const T>& values, const tensor_vie
   if constexpr (finds_scale) *stored = rule.stored;
   if constexpr (Steps != quantize_steps::tensor_scale) {
     if (!target.qdata().empty())
-      quantize_blocks(values, target, rule, options, first_index,
+      quantize_blocks(values, target, rule, options, first_index, values.cols,
                       traffic::of(bytes_of<T>(values.rows * values.cols), 0));
   }
 }

@@ -62,9 +62,9 @@ status quantize_both_views(const view<T, Rank>& source, const First& by_rows, co
     const i64 first_index = i * values.rows * values.cols;
     for_each_band(values, [&](i64 top, i64 bottom) {
       quantize_blocks(band(top, bottom), matrix_in(by_rows, i).slice(0, top, bottom), first_rule,
-                      options.without_hadamard(), first_index + top * values.cols, hint);
-      quantize_transformed(band(top, bottom).transposed(), matrix_in(by_columns, i).slice(1, top, bottom), second_rule,
-                           options, first_index + top, values.rows, hint);
+                      options.without_hadamard(), first_index + top * values.cols, values.cols, hint);
+      quantize_blocks<true>(band(top, bottom).transposed(), matrix_in(by_columns, i).slice(1, top, bottom), second_rule,
+                            options, first_index + top, values.rows, hint);
     });
   }
   return {};

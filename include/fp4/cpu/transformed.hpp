@@ -1,6 +1,6 @@
 // quantize with a stage before it: a Hadamard transform, or the maxima of squares.
 //
-// Tiles always become runs here, by a transpose if need be, so the stages need no loops for columns.
+// Tiles always become runs here, by a transpose if need be.
 #pragma once
 
 #include "fp4/cpu/amax.hpp"
@@ -8,11 +8,6 @@
 
 namespace FP4_NAMESPACE::detail {
 namespace {
-
-template <class T>
-FP4_INLINE bool is_transposed(const matrix_ref<T>& values) noexcept {
-  return values.row_stride == 1 && values.col_stride != 1;
-}
 
 /// A transposed tile is whole cache lines of values one way, and of codes the other.
 template <class Scheme, bool HasSquares, class T>
@@ -80,6 +75,20 @@ FP4_INLINE float transformed_amax(const matrix_ref<const T>& source, [[maybe_unu
     using lane = rotated_t<T>;
     std::atomic<u32> result{0};
     if (source.rows == 0 || source.cols == 0) return 0;
+    if (suits_columns(source)) {
+      for_each_part(1, source.rows, source.cols, [&](i64 /*index*/, const tile& part) {
+        const column_tile<const u8, u8> columns{source.at(part.top, part.left).bytes,
+                                                bytes_of<T>(source.col_stride),
+                                                nullptr,
+                                                nullptr,
+                                                part.rows,
+                                                part.cols};
+        raise_to(result, dispatch([&](auto set) {
+                   return rotated_amax_of_columns<T, Scheme::block_size>(set, options.transform, columns);
+                 }));
+      });
+      return bit_cast<float>(result.load());
+    }
     const traffic hint = traffic::of(bytes_of<T>(source.rows * source.cols), 0);
     for_each_tile_in_order(
         source, shape_to_transform<Scheme, false>(source), [&](const tile& /*part*/, const tile& area) {

@@ -111,6 +111,7 @@ template <int Size, class From, class To, int Rank>
 FP4_HOST_DEVICE status check_rotate(const view<From, Rank>& source, const view<To, Rank>& target) noexcept {
   check_block_element<From>();
   check_block_element<To>();
+  static_assert(Size == 16 || Size == 32, "a Hadamard transform spans a block of 16 or 32 elements");
   static_assert(Rank <= 3, "rotate takes up to three dimensions; reshape the views");
   const bool in_place = sizeof(From) == sizeof(To) &&
                         static_cast<const void*>(source.const_data_ptr()) == target.const_data_ptr() &&

@@ -32,27 +32,63 @@ FP4_SIMD void prefetch_next_block(const u8* corner, i64 col, i64 pitch) noexcept
   prefetch<bytes_of<T>(step)>(corner, static_cast<u64>(Scheme::block_size + col) * static_cast<u64>(pitch));
 }
 
-/// Scales `float_lanes` blocks into one vector of each step of `scaled`, and writes their scales.
-template <class T, class Scheme, class Recipe>
-FP4_SIMD void scale_columns(const scale_rule<Scheme, Recipe>& rule, const u8* source, i64 pitch, float* scaled,
-                            u8* scales) noexcept {
+/// What `choose_scale` asks for, from a block in each lane.
+template <int BlockSize>
+struct column_magnitudes {
+  const vectors<f32v, BlockSize>& elements;
+
+  FP4_TARGET array<reals, BlockSize> operator()() const noexcept { return magnitudes_of(elements); }
+};
+
+/// The blocks of up to `float_lanes` rows and `Size` columns, as they are quantized. What they lack is zero.
+template <class T, int Size, class Transform>
+FP4_SIMD vectors<f32v, Size> read_blocks(const Transform& transform, const u8* source, i64 pitch, i64 rows,
+                                         i64 cols) noexcept {
+  const bool whole = cols == Size && rows >= float_lanes;
+  alignas(width) u8 padded[Size * width];
+  for (i64 col = 0; !whole && col < Size; ++col)
+    write(padded + col * width, col < cols && rows > 0
+                                    ? read_first(source + col * pitch, bytes_of<T>(smaller<i64>(rows, float_lanes)))
+                                    : u8v{});
+  return read_down_columns<T, Size>(transform, whole ? source : padded, whole ? pitch : width);
+}
+
+template <class T, int Size>
+FP4_SIMD_ENTRY u32 rotated_amax_of_columns(tag, const hadamard transform,
+                                           const column_tile<const u8, u8> tile) noexcept {
+  // This much more makes infinity and NaN negative.
+  constexpr u32 lift = e8m23::sign_mask - e8m23::max_ordered;
+  i32v largest = i32v{} + static_cast<i32>(lift);
+  for (i64 left = 0; left < tile.cols; left += Size) {
+    for (i64 top = 0; top < tile.rows; top += float_lanes) {
+      const auto x = read_blocks<T, Size>(transform, tile.values + left * tile.pitch + bytes_of<T>(top), tile.pitch,
+                                          tile.rows - top, Size);
+      FP4_ALWAYS_UNROLL
+      for (int i = 0; i < Size; ++i) largest = lane_max(largest, as<i32v>(as<u32v>(magnitudes(x.at[i])) + lift));
+    }
+  }
+  i32 result = 0;
+  for (int lane = 0; lane < float_lanes; ++lane) result = larger<i32>(result, largest[lane]);
+  return static_cast<u32>(result) - lift;
+}
+
+/// Scales a block in each lane into one vector of each step of `scaled`, and writes their scales.
+template <class Scheme, class Recipe>
+FP4_SIMD void scale_columns(const scale_rule<Scheme, Recipe>& rule, const vectors<f32v, Scheme::block_size>& x,
+                            float* scaled, u8* scales) noexcept {
   constexpr int size = Scheme::block_size;
-  vectors<f32v, size> x;
   i32v largest{};
   FP4_ALWAYS_UNROLL
-  for (int col = 0; col < size; ++col) {
-    x.at[col] = read_floats<format_of<T>>(source + col * pitch);
-    largest = lane_max(largest, as<i32v>(magnitudes(x.at[col])));
-  }
-  const f32v factors = scale_blocks(rule, reals(largest), group_magnitudes<T, size, true>{source, pitch}, scales);
+  for (int col = 0; col < size; ++col) largest = lane_max(largest, as<i32v>(magnitudes(x.at[col])));
+  const f32v factors = scale_blocks(rule, reals(largest), column_magnitudes<size>{x}, scales);
   const i32v has_codes = as<i32v>(factors) != 0;
   FP4_ALWAYS_UNROLL
   for (int col = 0; col < size; ++col)
     write(scaled + col * step, as<i32v>(apply_factors<scale_rule<Scheme, Recipe>>(x.at[col], factors)) & has_codes);
 }
 
-template <class T, class Scheme, class Recipe, class Rounding>
-FP4_SIMD_ENTRY void quantize_columns(tag, const scale_rule<Scheme, Recipe> rule, const Rounding rounding,
+template <class T, class Scheme, class Recipe, class Options>
+FP4_SIMD_ENTRY void quantize_columns(tag, const scale_rule<Scheme, Recipe> rule, const Options options,
                                      const column_tile<const u8, u8> tile, counter at, traffic hint) noexcept {
   using code = element_t<Scheme>;
   constexpr int size = Scheme::block_size;
@@ -63,19 +99,13 @@ FP4_SIMD_ENTRY void quantize_columns(tag, const scale_rule<Scheme, Recipe> rule,
     for (i64 top = 0; top < tile.rows; top += step) {
       const u8* source = tile.values + left * tile.pitch + bytes_of<T>(top);
       for (i64 i = 0; i < step; i += float_lanes) {
-        const i64 rows = smaller<i64>(tile.rows - top - i, float_lanes);
-        const bool whole = cols == size && rows == float_lanes;
-        alignas(width) u8 padded[size * width];
-        for (i64 col = 0; !whole && col < size; ++col) {
-          write(padded + col * width, col < cols && rows > 0
-                                          ? read_first(source + col * tile.pitch + bytes_of<T>(i), bytes_of<T>(rows))
-                                          : u8v{});
-        }
         // Half of the next columns are asked for in each of the two passes, which keeps the memory busy through both.
         for (i64 col = i * size / step / 2; hint.prefetch && col < (i + float_lanes) * size / step / 2; ++col)
           prefetch_next_block<T, Scheme>(source, col, tile.pitch);
-        scale_columns<T>(rule, whole ? source + bytes_of<T>(i) : padded, whole ? tile.pitch : width, scaled + i,
-                         scales.of[left / size] + top + i);
+        scale_columns(
+            rule,
+            read_blocks<T, size>(options.transform, source + bytes_of<T>(i), tile.pitch, tile.rows - top - i, cols),
+            scaled + i, scales.of[left / size] + top + i);
       }
       for (i64 col = 0; col < cols; ++col) {
         if (hint.prefetch && col % 2 == 0) prefetch_next_block<T, Scheme>(source, (size + col) / 2, tile.pitch);
@@ -87,7 +117,8 @@ FP4_SIMD_ENTRY void quantize_columns(tag, const scale_rule<Scheme, Recipe> rule,
           for (int i = 0; i < 4; ++i) x.at[i] = read<f32v>(scaled + col * step + half * width + i * float_lanes);
           codes.at[half] =
               encode_floats<format_of<code>, scale_rule<Scheme, Recipe>::signed_zero, stays_bfloat16<T, Scheme>>(
-                  x, rounding, counter{at.index + left + col, at.step} + (top + half * width));
+                  x, down_column(options.rounding, col),
+                  counter{at.index + left + col, at.step} + (top + half * width));
         }
         write_codes<code>(tile.codes + bytes_of<code>((left + col) * column_tile_rows + top), codes.at[0], codes.at[1]);
       }

@@ -4,6 +4,8 @@
 // so no -m flag is needed. GNU vector extensions supply the ordinary operators; a set adds only what they lack.
 #pragma once
 
+#include <utility>
+
 #include "fp4/cpu/isa.hpp"
 #include "fp4/cpu/loops.hpp"
 #include "fp4/cpu/portable.hpp"

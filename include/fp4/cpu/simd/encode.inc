@@ -63,6 +63,8 @@ FP4_SIMD V high_halves_within_quads(V a, V b) noexcept {
 
 inline constexpr auto lane_numbers = tabulate<u32, float_lanes>([](u32 lane) { return lane; });
 
+inline constexpr auto reversed_nibbles = tabulate<u8, 16>([](u32 nibble) { return reverse_bits(nibble) >> 28; });
+
 /// Each lane's 16 random bits.
 FP4_SIMD u32v random_bits(const stochastic_seed& seed, counter at) noexcept {
   u32v random = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index);
@@ -70,15 +72,39 @@ FP4_SIMD u32v random_bits(const stochastic_seed& seed, counter at) noexcept {
   return random >> 16;
 }
 
-/// `bits_for_each_lane`, for lanes that follow each other in a row.
-FP4_SIMD u32v random_bits(const fast_stochastic_seed& seed, counter at) noexcept {
-  const auto lanes = read<u32v>(&lane_numbers);
-  u32v words = (lanes & ~3U) + static_cast<u32>(at.index);
+/// A `fast_stochastic_seed` for lanes that all have one place among their four, since they go down a column.
+struct column_seed {
+  fast_stochastic_seed seed;
+  u32 place;
+};
+
+template <class Rounding>
+FP4_SIMD auto down_column(const Rounding& rounding, [[maybe_unused]] i64 col) noexcept {
+  if constexpr (is_same<Rounding, fast_stochastic_seed>) {
+    return column_seed{rounding, static_cast<u32>(col % 4)};
+  } else {
+    return rounding;
+  }
+}
+
+/// `bits_for_each_lane`, for lanes that have these `places` among their four.
+FP4_SIMD u32v shared_bits(const fast_stochastic_seed& seed, counter at, u32v places) noexcept {
+  u32v words = read<u32v>(&lane_numbers) * static_cast<u32>(at.step) + static_cast<u32>(at.index) - places;
   seed.mix(words);
-  u32v reversed = words;
-  reverse_bits(reversed);
-  const u32v own = ((lanes & 1) != 0 ? reversed : words) >> ((lanes + 1) & 2) * 4;
-  return (own & 0xFF) | (own >> 8 & 0xFF00);
+  const u32v shared = words >> (places & 2) * 4;
+  const u32v forward = (shared & 0xFF) | (shared >> 8 & 0xFF00);
+  // Each nibble is looked up reversed, and lands in the other half of the other byte.
+  const auto swapped = as<u16v>(forward) << 8 | as<u16v>(forward) >> 8;
+  const u16v backward = as<u16v>(look_up(reversed_nibbles, as<u8v>(swapped))) << 4 |
+                        as<u16v>(look_up(reversed_nibbles, as<u8v>(swapped >> 4)));
+  return (places & 1) != 0 ? as<u32v>(backward) : forward;
+}
+
+FP4_SIMD u32v random_bits(const fast_stochastic_seed& seed, counter at) noexcept {
+  return shared_bits(seed, at, read<u32v>(&lane_numbers) & 3);
+}
+FP4_SIMD u32v random_bits(const column_seed& own, counter at) noexcept {
+  return shared_bits(own.seed, at, u32v{} + own.place);
 }
 
 /// Adds the random bits to a fixed-point position among the codes, and drops the fraction. A normal number's bits are
@@ -114,7 +140,7 @@ FP4_SIMD i16v encode_in_lanes(f32v x, [[maybe_unused]] const Rounding& rounding,
   const i32v negative = SignedZero ? as<i32v>(x) <= negative_infinity : as<i32v>(as<u32v>(x) - 1) < negative_infinity;
   const i32v sign = negative & static_cast<i8>(Format::sign_mask);
   const i32v size = lane_min(as<i32v>(magnitudes(x)), as<i32v>(splat(largest_of<Format>)));
-  if constexpr (is_seeded<Rounding>) {
+  if constexpr (!is_deterministic<Rounding>) {
     return as<i16v>(round_stochastically<Format>(size, random_bits(rounding, at)) | sign);
   } else {
     return as<i16v>(round_by_adding<Format>(size) | sign);
@@ -126,7 +152,7 @@ FP4_SIMD i16v encode_in_lanes(f32v x, [[maybe_unused]] const Rounding& rounding,
 template <class Format = e2m1fn, bool SignedZero = true, bool Exact = false, class Rounding>
 FP4_SIMD u8v encode_floats(const vectors<f32v, 4>& x, [[maybe_unused]] const Rounding& rounding,
                            [[maybe_unused]] counter at) noexcept {
-  if constexpr (is_seeded<Rounding> || !is_same<Format, e2m1fn>) {
+  if constexpr (!is_deterministic<Rounding> || !is_same<Format, e2m1fn>) {
     vectors<i16v, 4> codes;
     FP4_ALWAYS_UNROLL
     for (int i = 0; i < 4; ++i)

@@ -80,21 +80,20 @@ FP4_SIMD vectors<f32v, BlockSize> read_across_blocks(const u8* source) noexcept 
   return deinterleave(x);
 }
 
-/// What `choose_scale` asks for, from a group of blocks whose element i lies in row i, or which lie one after another.
-template <class T, int BlockSize, bool InRows>
+template <int BlockSize>
+FP4_SIMD array<reals, BlockSize> magnitudes_of(const vectors<f32v, BlockSize>& elements) noexcept {
+  array<reals, BlockSize> sizes;
+  for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
+  return sizes;
+}
+
+/// What `choose_scale` asks for, from a group of blocks that lie one after another.
+template <class T, int BlockSize>
 struct group_magnitudes {
   const u8* source;
-  i64 pitch = 0;
 
   FP4_TARGET array<reals, BlockSize> operator()() const noexcept {
-    array<reals, BlockSize> sizes;
-    if constexpr (InRows) {
-      for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(read_floats<format_of<T>>(source + i * pitch)));
-    } else {
-      const auto elements = read_across_blocks<T, BlockSize>(source);
-      for (int i = 0; i < BlockSize; ++i) sizes[i] = reals(magnitudes(elements.at[i]));
-    }
-    return sizes;
+    return magnitudes_of(read_across_blocks<T, BlockSize>(source));
   }
 };
 
@@ -145,7 +144,7 @@ FP4_SIMD void quantize_groups(const scale_rule<Scheme, Recipe>& rule, const Roun
     const u8* in = source + bytes_of<T>(i);
     const f32v own_factors =
         scale_blocks(rule, reals(maxima != nullptr ? read<f32v>(maxima + i / size) : block_maxima<T, size>(in)),
-                     group_magnitudes<T, size, false>{in}, scales + i / size);
+                     group_magnitudes<T, size>{in}, scales + i / size);
     write(factors + i / size, own_factors);
     without_codes |= as<u32v>(as<u32v>(own_factors) == 0);
   }
