@@ -29,16 +29,17 @@ install_new_cuda() {
   touch "$new_cuda/complete"
 }
 
-# host_tests NAME COMPILER CMAKE_OPTION...: GoogleTest is built from Debian's sources, since it must match the compiler.
-host_tests() {
-  local folder=build/$1 compiler=$2
-  shift 2
-  cmake -S . -B "$folder" -DCMAKE_CXX_COMPILER="$compiler" -DFP4_BUILD_TESTS=ON -DFP4_ALL_TESTS=ON \
-    -DFP4_WITH_CUDA=OFF \
+# configure_host NAME COMPILER CMAKE_OPTION...: GoogleTest is built from Debian's sources, since it must match the compiler.
+configure_host() {
+  cmake -S . -B "build/$1" -DCMAKE_CXX_COMPILER="$2" -DFP4_BUILD_TESTS=ON -DFP4_ALL_TESTS=ON -DFP4_WITH_CUDA=OFF \
     -DFP4_WARNINGS_AS_ERRORS=ON -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=/usr/src/googletest -DBUILD_GMOCK=OFF \
-    --no-warn-unused-cli "$@"
-  cmake --build "$folder" --target host_tests -j 2
-  ctest --test-dir "$folder" --label-regex host --output-on-failure -j 2
+    --no-warn-unused-cli "${@:3}"
+}
+
+configure_aarch64() {
+  configure_host aarch64 clang++-22 -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
+    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_FLAGS=-O1 \
+    "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;/usr/aarch64-linux-gnu"
 }
 
 # simulate ARCH FOLDER: the device tests of a build that have code for that target, none of which may skip.

@@ -47,3 +47,8 @@ if(ggml_FOUND)
 endif()
 
 add_custom_target(run_bench_cpu bench_cpu USES_TERMINAL)
+
+# Beside the tests, only a target that needs them builds them.
+if(FP4_BUILD_TESTS)
+  set_target_properties(bench_cpu fp4_loops_o2 fp4_loops_native fp4_way_plain fp4_way_single_header PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

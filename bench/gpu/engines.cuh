@@ -83,8 +83,8 @@ inline void add_stored_forms(shape size) {
 inline void add_experts(shape size, index_t experts, index_t tokens) {
   using fp4::mxfp4;
   constexpr index_t each = 4;
-  std::vector<int> choices;
-  for (index_t i = 0; i < tokens * each; ++i) choices.push_back(static_cast<int>(i % experts));
+  std::vector<int> choices(static_cast<std::size_t>(tokens * each));
+  std::ranges::generate(choices, [=, i = 0]() mutable { return static_cast<int>(i++ % experts); });
   upload_indices(choices);
   const fp4::dims<3> extents{std::min(experts, tokens * each), size.rows, size.cols};
   const auto multiply = [=](const auto& stack) {

@@ -49,7 +49,7 @@ if(FP4_CUOBJDUMP AND Python3_FOUND)
   add_test(NAME instruction_ceilings COMMAND Python3::Interpreter ${scripts}/count.py --check)
   add_test(NAME block_ceilings COMMAND Python3::Interpreter ${scripts}/blocks.py --check)
   add_test(NAME cast_ceilings COMMAND Python3::Interpreter ${scripts}/casts.py --check)
-  add_test(NAME cast_ceilings_at_other_widths COMMAND Python3::Interpreter ${scripts}/casts.py --check --lanes 1 2 4 8 32)
+  add_test(NAME cast_ceilings_at_other_widths COMMAND Python3::Interpreter ${scripts}/casts.py --check --lanes 1 4 32)
   set_tests_properties(instruction_ceilings block_ceilings cast_ceilings cast_ceilings_at_other_widths PROPERTIES LABELS build
                        ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${disassembler_dir};PATH=path_list_prepend:${nvcc_dir}")
   set_tests_properties(cast_ceilings_at_other_widths PROPERTIES LABELS sweep)

@@ -55,6 +55,8 @@ void misuse([[maybe_unused]] fp4::view<float, 2> x, [[maybe_unused]] fp4::view<f
   static_cast<void>(fp4::quantize(x, nv, 7));
 #elif defined(recipe_for_a_tensor)      // takes no recipe or other option
   static_cast<void>(fp4::quantize(mx, nv, fp4::recipe::min_error));
+#elif defined(squares_with_a_seed)      // square_blocks takes neither
+  static_cast<void>(fp4::quantize(x, nv, fp4::square_blocks, fp4::stochastic_seed(1)));
 #elif defined(stack_without_routing)    // or pass fp4::routing
   static_cast<void>(fp4::matvec(nv.as_stack(), x, x));
 #elif defined(temporary_target)         // the target is a const view

@@ -39,7 +39,8 @@ FP4_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
   if constexpr (sizeof(To) == 8 && __is_trivially_constructible(To)) {
     if (!is_constant_evaluated()) {
       // Only four 16-bit lanes need to be told their alignment, which can cost a place on the stack.
-      if constexpr (requires { requires From::size() == 4; }) return copy_bits<To>(from);
+      if constexpr (requires { requires From::size() == 4; } || requires { requires To::size() == 4; })
+        return copy_bits<To>(from);
       const From local = from;
       To to;
       memcpy(static_cast<void*>(&to), &local, sizeof to);

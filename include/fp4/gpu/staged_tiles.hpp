@@ -110,7 +110,7 @@ class staged_tiles {
   FP4_DEVICE void store_blocks(blocks x) const noexcept {
     if (plan_.by_columns) x = transpose_blocks<true>(x);
     codes_.store(x.codes, seams());
-    if (codes_.has_elements() && !(follows_ && plan_.teams.member() == 0)) *scale_ = x.scale;
+    if (codes_.has_elements() && (!follows_ || plan_.teams.member() != 0)) *scale_ = x.scale;
   }
 
   FP4_DEVICE void advance() noexcept {

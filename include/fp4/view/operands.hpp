@@ -12,6 +12,8 @@ class scaled_tensor;
 
 namespace detail {
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the results are used within the call that was given them
+
 // An owner that is const or a temporary gives a const view, so it cannot be a target.
 // clang-format off
 template <class T, int Rank> FP4_INLINE const view<T, Rank>& view_of(const view<T, Rank>& v) noexcept { return v; }
@@ -35,6 +37,8 @@ template <tensor_operand T> FP4_INLINE decltype(auto) source_of(const T& operand
 template <tensor_operand T> FP4_INLINE decltype(auto) target_of(T&& operand) noexcept { return tensor_of(static_cast<T&&>(operand)); }
 template <class Scheme> FP4_INLINE const grouped_view<Scheme>& target_of(const grouped_view<Scheme>& v) noexcept { return v; }
 // clang-format on
+
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 template <class T>
 concept source_operand = array_operand<T> || tensor_operand<T>;

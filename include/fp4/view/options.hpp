@@ -46,7 +46,7 @@ template <class T>
 concept option = kind_of<T> != option_kind::none;
 
 template <option_kind Kind, class... Options>
-inline constexpr int count_of_kind = (0 + ... + (kind_of<Options> == Kind ? 1 : 0));
+inline constexpr int count_of_kind = (0 + ... + int{kind_of<Options> == Kind});
 
 /// The option of this kind, or else `fallback`.
 template <option_kind Kind, class Fallback>

@@ -160,7 +160,7 @@ class prepacked_view {
   }
 
   byte_type* data_ = nullptr;
-  dims<2> extents_{};
+  dims<2> extents_;
   tensor_scale_type* global_ = nullptr;
   status validity_;
 };

@@ -53,8 +53,8 @@ struct routed_batch {
   index_matrix experts;
 
   template <class Given, class Index, int Rank>
-  routed_batch(const view<Given, Rank>& vectors, const view<Out, Rank>& results,
-               const routing<Index, Rank - 1>& route) noexcept
+  FP4_HOST_DEVICE routed_batch(const view<Given, Rank>& vectors, const view<Out, Rank>& results,
+                               const routing<Index, Rank - 1>& route) noexcept
       : in(reinterpret_cast<const In*>(vectors.const_data_ptr()), with_rank<3>(vectors).extents(),
            with_rank<3>(vectors).strides()),
         out(with_rank<3>(results)),

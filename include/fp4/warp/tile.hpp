@@ -134,7 +134,7 @@ class tile {
     auto row = first_.template chunks<bits>();
     row.begin = larger(row.begin, lead - member() * bits);
     row.end = smaller(row.end, team_end + lead);
-    const chunks x = reinterpret<chunks>(values);
+    const auto x = reinterpret<chunks>(values);
     if (lead != 0 && rows_left_ > 0 && member() + 1 == 1 << team_bits_)
       row.store(team_end, cut(x[exchange::count - 1], {}, bits - lead));
     store_chunks(row, start_earlier(x, lead));
