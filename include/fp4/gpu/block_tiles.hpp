@@ -8,9 +8,10 @@
 namespace FP4_NAMESPACE::detail {
 namespace {
 
-/// `Operation` is called as `operation(job, tiles)` by each thread that has a tile.
+/// `Operation` is called as `operation(job, tiles)` by each thread that has a tile. Its registers allow
+/// `most_ctas` on a multiprocessor.
 template <class Tiles, class Operation>
-FP4_KERNEL(cta_threads, Tiles::min_ctas)
+FP4_KERNEL(cta_threads, smaller(Tiles::min_ctas, Operation::most_ctas))
 for_block_tiles(const typename Tiles::job_type job, const typename Tiles::plan_type plan, const Operation operation) {
   Tiles tiles(job, plan);
   if (tiles.has_tile()) operation(job, tiles);

@@ -13,6 +13,8 @@ namespace {
 /// Only the kernels of a `Stack` look for a tensor scale in each row.
 template <bool Stack>
 struct dequantize_tiles {
+  static constexpr int most_ctas = 3;
+
   template <class Job, class Tiles>
   FP4_DEVICE void operator()(const Job& job, Tiles& tiles) const noexcept {
     tensor_scale global = Job::scheme::has_tensor_scale ? job.globals[grid_row()] : unit_tensor_scale();

@@ -40,7 +40,7 @@ status launch_matvec(const Weights& weights, const view<const In, 2>& in, const 
   const status launched = for_matrices(divide_up(in.extent(0), plan.vectors), [&](i64 begin, i64 end) {
     const i64 first = begin * plan.vectors;
     const i64 last = smaller(end * plan.vectors, in.extent(0));
-    return launch(kernel_for<job, Weights>(plan, plain), {bands * plan.parts, end - begin}, stream,
+    return launch(kernel_for<job, Weights, In>(plan, plain), {bands * plan.parts, end - begin}, stream,
                   {weights, in.slice(0, first, last), out.slice(0, first, last), plan, partial_results, {}, nullptr});
   });
   if (!launched.ok() || plan.parts == 1) return launched;

@@ -266,12 +266,12 @@ multiply_band(const Job job) {
 }
 
 /// The kernel for a plan. `plain` says whether the weights are prepacked, or have plain chunks.
-template <class Job, class Weights>
+template <class Job, class Weights, class In>
 auto kernel_for(const matvec_plan& plan, bool plain) noexcept {
   auto kernel = multiply_band<1, true, Job>;
   if constexpr (!prepacked<Weights>) kernel = plain ? kernel : multiply_band<1, false, Job>;
   if constexpr (is_fp4<element_t<typename Weights::scheme>>) {
-    if (plan.groups == 2) kernel = multiply_band<2, true, Job>;
+    if constexpr (!is_same<In, float>) kernel = plan.groups == 2 ? multiply_band<2, true, Job> : kernel;
     if (plan.groups == max_groups) kernel = multiply_band<max_groups, true, Job>;
   }
   return kernel;

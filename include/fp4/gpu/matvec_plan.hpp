@@ -72,6 +72,7 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
   matvec_plan best{};
   i64 least_cycles = 0;
   for (int groups = 1; groups <= size.most_groups; groups *= 2) {
+    if (groups == 2 && size.terms == 3) continue;  // splitting floats would spill that kernel's registers
     const warp_shape shape = shape_for(groups);
     const auto vectors = static_cast<int>(smaller<i64>(size.batch, 8 * groups / size.terms));
     const i64 passes = divide_up(size.batch, vectors);

@@ -20,6 +20,10 @@ using quantize_job = block_job<Scheme, const lane_t<format_of<T>>, element_t<Sch
 /// Only the kernels of a `Stack` look for a tensor scale in each row.
 template <class Options, bool Stack>
 struct quantize_tiles {
+  static constexpr int most_ctas =
+      Stack || Options::rotates || searches<typename Options::recipe_type> || is_seeded<decltype(Options::rounding)>
+          ? 2
+          : 3;
   Options options;
   i64 first_index;  ///< The row-major index, in the whole stack, of the launch's first element.
   bool holds_amax;
@@ -44,6 +48,7 @@ struct quantize_tiles {
 
 /// The amax after a transform, which needs whole blocks.
 struct find_rotated_amax {
+  static constexpr int most_ctas = 3;
   hadamard transform;
   u32* results;
 

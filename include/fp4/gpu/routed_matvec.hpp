@@ -127,7 +127,7 @@ status launch_routed(const Stack& weights, const routed_batch<In, Out>& batch, s
                                   {nullptr, aligned},
                                   nullptr};
   return for_matrices(divide_up(batch.size(), job::window) * slots, [&](i64 begin, i64 end) {
-    return launch(kernel_for<job, typename job::matrix>(plan, plain), {bands, end - begin}, stream,
+    return launch(kernel_for<job, typename job::matrix, In>(plan, plain), {bands, end - begin}, stream,
                   {weights, batch, common, static_cast<int>(slots), begin});
   });
 }
