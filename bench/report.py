@@ -70,7 +70,7 @@ def cpu_section(rates: Rates) -> str:
         for small, large in [(rates[f"{op}/4096x4096"], rates[f"{op}/65536x4096"])]
     ]
     text += table(["One vector", "4096x4096", "Lead", "65536x4096", "Lead"], rows)
-    forms = ["swizzled", "misaligned", "transposed", "dynamic", "min_error", "stochastic"]
+    forms = ["swizzled", "transposed", "dynamic", "min_error", "stochastic"]
     case = rates["quantize NVFP4 float/8192x8192"]
     costs = [f"{case['fp4'] / case[f'fp4 {form}']:.1f}x" for form in forms]
     return text + table(["Time against the plain call", *forms], [["quantize NVFP4 float, out of cache", *costs]])

@@ -14,7 +14,7 @@ int main() {
   auto* codes = managed<fp4::float4_e2m1fn_x16>(blocks);
   auto* scales = managed<fp4::float8_e4m3fn>(blocks);
   const std::vector<float> source = generated_weights(2 * blocks * 16);
-  for (unsigned i = 0; i < source.size(); ++i) x[i / 16][i % 16] = fp4::bfloat16(50 * source[i]);
+  for (unsigned i = 0; i < source.size(); ++i) x[i / 16][static_cast<int>(i % 16)] = fp4::bfloat16(50 * source[i]);
   const auto quantize = fp4::block_quantizer<fp4::nvfp4, fp4::recipe::vllm_t>::from_divisor(200);
 
   silu_times_gate<<<(blocks + 255) / 256, 256>>>(x, x + blocks, blocks, quantize, codes, scales);

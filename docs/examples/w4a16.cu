@@ -19,7 +19,7 @@ __global__ void w4a16(fp4::prepacked_view<fp4::nvfp4, const fp4::bfloat16> w, fp
   for (int i = 0; i < groups; ++i) mma::store(sums[i], y, first + i * mma::vectors, top, w.tensor_scale().multiplier());
 }
 
-int main() {
+int main() try {
   require_gpu();
   constexpr fp4::index_t rows = 70;
   constexpr fp4::index_t cols = 1000;
@@ -37,4 +37,7 @@ int main() {
   w4a16<<<dim3((rows + 15) / 16, (batch + 31) / 32), 32>>>(prepacked, x, y);
   finish();
   return compare_with_host(w, x, y);
+} catch (const fp4::error& failure) {
+  std::fprintf(stderr, "fp4: %s\n", failure.what());
+  return 1;
 }

@@ -13,7 +13,7 @@ __global__ void w4a4(fp4::nvfp4_const_view w, fp4::nvfp4_const_view x, fp4::view
   mma::store(sums, y, first, top, w.tensor_scale().multiplier() * x.tensor_scale().multiplier());
 }
 
-int main() {
+int main() try {
   require_gpu();
   constexpr fp4::index_t rows = 70;
   constexpr fp4::index_t cols = 1000;
@@ -26,4 +26,7 @@ int main() {
   finish();
   const auto activations = fp4::dequantize<float>(x);
   return compare_with_host(w, activations.view(), y);
+} catch (const fp4::error& failure) {
+  std::fprintf(stderr, "fp4: %s\n", failure.what());
+  return 1;
 }

@@ -22,7 +22,7 @@ struct cpu_features {
 };
 
 FP4_INLINE cpu_features detect_cpu_features() noexcept {
-  cpu_features has;
+  cpu_features has{};
 #if defined(FP4_SIMD_X86)
   __builtin_cpu_init();  // for callers that run before the runtime's own constructor
   has.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");

@@ -12,14 +12,13 @@ namespace FP4_NAMESPACE {
 namespace detail {
 namespace {
 
-/// `by_row` is for a `stack_of_rows`, joined, that has tensor scales.
-template <class Scheme, class T>
-FP4_NOINLINE void dequantize_matrix(const const_tensor_view<Scheme>& source, const matrix_ref<T>& target,
-                                    bool by_row) noexcept {
+/// `ByRow` is for a `stack_of_rows`, joined, that has tensor scales.
+template <class Scheme, bool ByRow = false, class T>
+FP4_NOINLINE void dequantize_matrix(const const_tensor_view<Scheme>& source, const matrix_ref<T>& target) noexcept {
   const i64 count = target.rows * target.cols;
   const traffic hint = traffic::of(bytes_of<element_t<Scheme>>(count), bytes_of<T>(count));
   const tensor_scale global = source.tensor_scale();
-  for_each_block_tile(source, target, {!by_row, false}, [&](const block_tile<Scheme>& area, auto& blocks) {
+  for_each_block_tile(source, target, {!ByRow, false}, [&](const block_tile<Scheme>& area, auto& blocks) {
     staged_values<T> values(target, area);
     u8* const out = values.bytes();
     const u8* const codes = blocks.codes.bytes();
@@ -29,11 +28,11 @@ FP4_NOINLINE void dequantize_matrix(const const_tensor_view<Scheme>& source, con
       dispatch([&](auto set) { dequantize_columns<T, Scheme>(set, global, columns, hint); });
     } else {
       const traffic own_hint{hint.prefetch, hint.stream && values.is_in_place()};
-      for (i64 row = 0, at = 0; row < (by_row ? area.rows : 1); ++row, at += area.pitch()) {
-        const tensor_scale own = by_row ? source.tensor_scales().const_data_ptr()[area.top + row] : global;
+      for (i64 row = 0, at = 0; row < (ByRow ? area.rows : 1); ++row, at += area.pitch()) {
+        const tensor_scale own = ByRow ? source.tensor_scales().const_data_ptr()[area.top + row] : global;
         dispatch([&](auto set) {
           dequantize_run<T, Scheme>(set, codes + bytes_of<element_t<Scheme>>(at), scales + at / Scheme::block_size, own,
-                                    out + bytes_of<T>(at), by_row ? area.cols : area.count(), own_hint);
+                                    out + bytes_of<T>(at), ByRow ? area.cols : area.count(), own_hint);
         });
       }
     }
@@ -49,13 +48,13 @@ status dequantize_views(const scaled_view<Scheme, Code, Rank>& source, const vie
   using lane = lane_t<format_of<T>>;
   if constexpr (Rank == 3) {
     if (stack_of_rows::describes(source)) {
-      dequantize_matrix<Scheme>(stack_of_rows::joined(source), matrix_of<lane>(target.select(1, 0)),
-                                Scheme::has_tensor_scale);
+      dequantize_matrix<Scheme, Scheme::has_tensor_scale>(stack_of_rows::joined(source),
+                                                          matrix_of<lane>(target.select(1, 0)));
       return {};
     }
   }
   for (i64 i = 0; i < source.matrix_count(); ++i)
-    dequantize_matrix<Scheme>(matrix_in(source, i), matrix_of<lane>(target, i), false);
+    dequantize_matrix<Scheme>(matrix_in(source, i), matrix_of<lane>(target, i));
   return {};
 }
 

@@ -52,7 +52,7 @@ struct listed_vectors {
 
 /// Fills slabs with some vectors, a step at a time. The terms of a step's first 128 columns come
 /// first. All threads of the CTA take part, and the slabs are ready after `finish_copies` and a barrier.
-template <class In, class Operand, bool Listed, class Ops = ptx>
+template <class In, class Operand, bool Listed, bool SpareRegisters, class Ops = ptx>
 class activation_stager {
   static constexpr int terms = terms_of<In, Operand>;
 
@@ -69,7 +69,8 @@ class activation_stager {
     const int in_slab = slab::place_of(member % slab::chunks) * size_of<chunk<widest_chunk>>;
     begin_ = (first_slab + own_vector * terms) * size_of<slab> + in_slab;
     end_ = (first_slab + vectors * terms) * size_of<slab>;
-    // The compiler would work these two out again in every step.
+    // The compiler would work these out again in every step.
+    step_bytes_ = Ops::opaque((stride_ << step_bits_) * size_of<In>);
     slab_step_ = static_cast<int>(Ops::opaque(static_cast<u32>(teams * terms * size_of<slab>)));
     vector_step_ = Ops::opaque(teams * in.stride(0) * size_of<In>);
     const i64 col = steps.col_of(steps.first) + 8 * member;
@@ -83,6 +84,11 @@ class activation_stager {
   FP4_DEVICE void stage(u8* slabs, int step) noexcept {
     const u8* const first = next_;
     next_ += (stride_ << step_bits_) * size_of<In>;
+    if constexpr (SpareRegisters) {
+      // Two of them keep the compiler from working out the step again, and from keeping `next_` twice.
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      next_ = reinterpret_cast<const u8*>(Ops::opaque(reinterpret_cast<i64>(first + step_bytes_)));
+    }
     if (terms == 1 && step < steps_to_copy_) {
       return for_each_chunk(first, [&](int at, const u8* source) { start_copy(slabs + at, source); });
     }
@@ -120,6 +126,7 @@ class activation_stager {
   int end_;
   int slab_step_;
   i64 vector_step_;
+  i64 step_bytes_;
 
   const u8* next_;
   int steps_to_copy_;  ///< The end of those in which the hardware can copy the thread's chunks as they are.

@@ -53,6 +53,7 @@ template <class Weights, class In, class Out, bool Listed = false>
 struct matvec_job {
   using scheme = Weights::scheme;
   using operand = operand_for<Weights, In>::type;
+  static constexpr bool has_wide_operands = sizeof(In) == 4 || !is_fp4<element_t<scheme>>;
 
   Weights weights;
   view<const In, 2> in;
@@ -222,7 +223,9 @@ FP4_DEVICE void multiply_on_tensor_cores(const matvec_job<Weights, In, Out, List
 
   weight_reader<Weights, Shape, Plain> weights(job.weights, job.top_of_warp(Shape), across * fragment_cols, steps);
   weights.fetch(steps.first);
-  activation_stager<In, operand, Listed> activations(job.in, job.first_vector(), job.vectors(), steps, job.inputs);
+  constexpr bool spare_registers = prepacked<Weights> && terms == 1 && !Listed;
+  activation_stager<In, operand, Listed, spare_registers> activations(job.in, job.first_vector(), job.vectors(), steps,
+                                                                      job.inputs);
   activations.stage(reinterpret_cast<u8*>(shared.slabs), steps.first);
   using scaling = sum_scaling<typename Weights::scheme, operand>;
 
@@ -259,8 +262,9 @@ FP4_DEVICE void run(const matvec_job<Weights, In, Out, Listed>& job) noexcept {
   }
 }
 
+/// Two CTAs share a multiprocessor where their registers allow it.
 template <int Groups, bool Plain, class Job>
-FP4_KERNEL(cta_threads, Groups > 2 ? 1 : 2)
+FP4_KERNEL(cta_threads, Groups > 2 || (!Plain && Job::has_wide_operands) ? 1 : 2)
 multiply_band(const Job job) {
   run<Groups, Plain>(job);
 }

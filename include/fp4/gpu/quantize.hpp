@@ -126,7 +126,9 @@ status launch_quantize(const view<T, Rank>& source, const scaled_view<Scheme, Co
   if (!checked.ok() || (source.empty() && !finds_scale)) return checked;
   const view<const T, 3> stack = with_rank<3>(source);
   return for_stacks<!Options::has_squares>(
-      stack, target.as_stack(), [&](const auto& values, const auto& blocks, [[maybe_unused]] i64 first, bool joined) {
+      stack, target.as_stack(),
+      [&]([[maybe_unused]] const auto& values, [[maybe_unused]] const auto& blocks, [[maybe_unused]] i64 first,
+          [[maybe_unused]] bool joined) {
         status launched;
         if constexpr (finds_scale) launched = launch_maxima<Rank>(values, blocks, options, joined, last.stream);
         if constexpr (Steps != quantize_steps::tensor_scale) {

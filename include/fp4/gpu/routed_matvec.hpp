@@ -14,6 +14,7 @@ template <class Stack, class In, class Out>
 struct routed_job {
   using matrix = decltype(Stack{}[0]);
   using pass = matvec_job<matrix, In, Out, true>;
+  static constexpr bool has_wide_operands = pass::has_wide_operands;
   static constexpr int window = routed_batch<In, Out>::window;
 
   Stack weights;

@@ -36,7 +36,6 @@ class weight_reader {
   using code = element_t<scheme>;
   using row = stored_row<scheme>;
   using scale_bits = uint_t<8 * size_of<decltype(row::scales)>>;
-  using step_type = conditional_t<Plain, int, i64>;
   static constexpr int rows = 2 * Shape.height;
   static constexpr int scales_per_lane = lane_cols / scheme::block_size;
   static constexpr int pieces = lane_cols / chunk_lanes<code>;
@@ -47,8 +46,8 @@ class weight_reader {
   FP4_DEVICE weight_reader(const Weights& weights, i64 top, int offset, const step_range& steps) noexcept
       : stride_(Plain ? 1 : weights.qdata().stride(1)),
         row_stride_(weights.qdata().stride(0)),
-        group_step_(
-            static_cast<step_type>(tile_of(weights.layout()).group_step() * (Plain ? 1 : weights.grid().block_stride))),
+        scale_stride_(Plain ? 1 : weights.grid().block_stride),
+        group_step_(tile_of(weights.layout()).group_step()),
         step_bits_(steps.bits),
         offset_(offset + col_in_fragment()),
         cols_(weights.cols()) {
@@ -61,7 +60,8 @@ class weight_reader {
     codes_ = start_of<const code>(weights.qdata()) + (first_row * row_stride_ + col * stride_);
     const i64 block = col / scheme::block_size;
     const auto grid = weights.grid();
-    to_second_scale_ = grid.offset_of(0, grid.first_block + block + 1) - grid.offset_of(0, grid.first_block + block);
+    to_second_scale_ =
+        (grid.first_block + block) % scale_group == scale_group - 1 ? group_step_ - (scale_group - 1) : 1;
     FP4_UNROLL
     for (int r = 0; r < rows; ++r) {
       const i64 own = smaller(first_row + 8 * r, weights.rows() - 1);
@@ -76,7 +76,7 @@ class weight_reader {
       const bool inside = Plain ? step < ends_[across] : col + across * fragment_cols < cols_;
       FP4_UNROLL
       for (int r = 0; r < rows; ++r) {
-        const u8* const scale = scales_[r] + across * scales_per_lane * group_step_;
+        const u8* const scale = scales_[r] + across * scales_per_lane * group_step_ * scale_stride_;
         const u8* const codes = codes_of(r).bytes + bytes_of<code>(across * fragment_cols);
         const bool has_codes = inside && 8 * r < rows_left_;
         loaded& next = next_[r][across];
@@ -88,7 +88,7 @@ class weight_reader {
         } else if (inside) {
           next.scales = *scale;
           if (scales_per_lane == 2 && col + across * fragment_cols + scheme::block_size < cols_)
-            next.second_scale = scale[to_second_scale_];
+            next.second_scale = scale[to_second_scale_ * scale_stride_];
         }
       }
     }
@@ -102,7 +102,7 @@ class weight_reader {
         for (int i = 0; i < pieces; ++i)
           any_codes_[r][i] = {first.ahead(i * chunk_lanes<code>, stride_), fragment_cols, stride_};
       }
-      scales_[r] += (1 << step_bits_) / (scheme::block_size * scale_group) * group_step_;
+      scales_[r] += (1 << step_bits_) / (scheme::block_size * scale_group) * group_step_ * scale_stride_;
     }
     codes_.bytes += bytes_of<code>(1 << step_bits_) * stride_;
   }
@@ -141,12 +141,13 @@ class weight_reader {
 
   i64 stride_;
   i64 row_stride_;
-  step_type group_step_;
+  i64 scale_stride_;
+  int group_step_;
   int step_bits_;
   int offset_;
   i64 cols_;
   array<int, Shape.width> ends_;
-  i64 to_second_scale_;
+  int to_second_scale_;
   int rows_left_;
   place<const code> codes_;
   array<const u8*, rows> scales_;

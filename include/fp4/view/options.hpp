@@ -46,6 +46,7 @@ template <class T>
 concept option = kind_of<T> != option_kind::none;
 
 template <option_kind Kind, class... Options>
+// NOLINTNEXTLINE(modernize-avoid-c-style-cast): it misreads the fold
 inline constexpr int count_of_kind = (0 + ... + int{kind_of<Options> == Kind});
 
 /// The option of this kind, or else `fallback`.

@@ -9,9 +9,25 @@
 namespace FP4_NAMESPACE::detail {
 
 template <class Scaled, class T, int Rank>
+FP4_COLD bool overlaps_strided_scales(const Scaled tensor, const view<T, Rank> other) noexcept {
+  return overlap(tensor.strided_scales(), other);
+}
+
+/// Scales that are a plain buffer are mostly cleared by that alone, which is quicker.
+template <class Scaled, class T, int Rank>
+FP4_HOST_DEVICE bool touches_scales(const Scaled& tensor, const view<T, Rank>& other) noexcept {
+  const auto buffer = tensor.shared_scales();
+  return (buffer.empty() || overlap(buffer, other)) && overlaps_strided_scales(tensor, other);
+}
+
+template <class Scaled, class T, int Rank>
 FP4_HOST_DEVICE bool touches(const Scaled& tensor, const view<T, Rank>& other) noexcept {
-  return overlap(tensor.qdata(), other) || overlap(tensor.strided_scales(), other) ||
-         overlap(tensor.tensor_scales(), other);
+  return overlap(tensor.qdata(), other) || touches_scales(tensor, other) || overlap(tensor.tensor_scales(), other);
+}
+
+template <class Scaled>
+FP4_COLD bool repeats_a_scale(const Scaled tensor) noexcept {
+  return tensor.rows_share_scales() || overlaps_itself(tensor.strided_scales());
 }
 
 template <class T>
@@ -31,12 +47,11 @@ FP4_HOST_DEVICE constexpr status check_tensor(const Scaled& tensor) noexcept {
 
 template <class Scaled>
 FP4_HOST_DEVICE status check_scaled_target(const Scaled& tensor) noexcept {
-  const auto scales = tensor.strided_scales();
-  const bool apart = !overlap(tensor.qdata(), scales) && !overlap(tensor.qdata(), tensor.tensor_scales()) &&
-                     !overlap(scales, tensor.tensor_scales());
+  const bool apart = !touches_scales(tensor, tensor.qdata()) && !overlap(tensor.qdata(), tensor.tensor_scales()) &&
+                     !touches_scales(tensor, tensor.tensor_scales());
   return first_failure(
       check_tensor(tensor), check_target(tensor.qdata()),
-      require(!tensor.rows_share_scales() && !overlaps_itself(scales),
+      require(!tensor.shared_scales().empty() || !repeats_a_scale(tensor),
               "blocks of the target share a scale, so it can only be read"),
       require(apart, "the target overlaps itself: its codes, block scales and tensor scale must lie apart"));
 }

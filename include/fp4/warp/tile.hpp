@@ -149,7 +149,7 @@ class tile {
     }
     auto row = first_.template chunks<bits>();
     if (seams.follows) row.begin = (exchange::count - member()) * bits;
-    const chunks x = reinterpret<chunks>(values);
+    const auto x = reinterpret<chunks>(values);
     store_chunks(row, seams.overlap ? start_earlier(x, first_.template lead<bits>()) : x);
   }
 
