@@ -20,7 +20,7 @@ Listing = dict[str, str]
 
 
 def main_loop_length(kernel: str) -> int:
-    """The instructions of a kernel's longest loop that stores, less the rarely taken stretches that call a subroutine."""
+    """The instructions of a kernel's longest loop that stores, less the rare stretches that call a subroutine."""
     code = [(int(address, 16), text) for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?);", kernel)]
     goals = {address: int(match[1], 16) for address, text in code if (match := re.search(r"BRA.*0x([0-9a-f]+)", text))}
     stores = [address for address, text in code if "STG" in text]

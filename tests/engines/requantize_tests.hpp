@@ -55,12 +55,11 @@ void expect_exact_or_no_worse() {
     // Rows with few different codes can be held in more ways.
     for (index_t i = 0; i < source.codes.size(); ++i)
       source.codes.set(
-          i, with_bits<typename From::element_type>(
-                 bits(source.codes.get(i)) & code_masks[as_size(i / cols % 5)]));
+          i, with_bits<typename From::element_type>(bits(source.codes.get(i)) & code_masks[as_size(i / cols % 5)]));
     for (index_t i = 0; i < shape[0]; ++i) {
       const auto any_scale = [&] {
-        return fp4::tensor_scale::from_multiplier(std::ldexp(mantissas[as_size(random.below(3))],
-                                                             static_cast<int>(random.below(12)) - 6));
+        return fp4::tensor_scale::from_multiplier(
+            std::ldexp(mantissas[as_size(random.below(3))], static_cast<int>(random.below(12)) - 6));
       };
       if (From::has_tensor_scale) source.globals[as_size(i)] = any_scale();
       if (To::has_tensor_scale) target.globals[as_size(i)] = any_scale();
