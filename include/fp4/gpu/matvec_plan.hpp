@@ -80,7 +80,8 @@ inline matvec_plan plan_matvec(const matvec_size& size) noexcept {
     const i64 passes = divide_up(size.batch, vectors);
     for (int side_bits = 0; 1 << side_bits <= cta_warps; ++side_bits) {
       const int slabs = vectors * size.terms * shape.width << side_bits;
-      if (slabs > max_slabs) break;
+      // With several groups a warp reads them whole, and so beyond the last term.
+      if (slabs + (groups > 1 ? 8 * groups - vectors * size.terms : 0) > max_slabs) break;
       const int band_rows = shape.height * fragment_rows * cta_warps >> side_bits;
       const i64 bands = divide_up(size.rows, band_rows);
       const int step_cols = shape.width * fragment_cols << side_bits;
