@@ -86,6 +86,13 @@ FP4_DEVICE void start_copy(void* shared, const void* global) noexcept {
 FP4_DEVICE void finish_copies() noexcept {}
 #endif
 
+/// A number that nvcc would otherwise work out again in every turn of a loop.
+FP4_DEVICE int work_out_once(int number) noexcept {
+  int result = 0;
+  asm("mov.b32 %0, %1;" : "=r"(result) : "r"(number));
+  return result;
+}
+
 /// An address in shared memory that then stays in a register. ptxas would work it out again in every turn of a loop,
 /// but it cannot see through a shuffle. Every lane must call it.
 template <class T>

@@ -39,10 +39,8 @@ struct step_range {
   [[nodiscard]] FP4_DEVICE i64 col_of(int step) const noexcept { return i64{step} << bits; }
 
   /// The end of those in which the column that lies `offset` into the step is one of `cols`.
-  template <class Ops = ptx>
   [[nodiscard]] FP4_DEVICE int end_for(int offset, i64 cols) const noexcept {
-    const int own = smaller(static_cast<int>((cols - offset + (1 << bits) - 1) >> bits), end);
-    return static_cast<int>(Ops::opaque(static_cast<u32>(own)));  // or nvcc works it out again in every step
+    return work_out_once(smaller(static_cast<int>((cols - offset + (1 << bits) - 1) >> bits), end));
   }
 };
 
